@@ -1,0 +1,72 @@
+"""The same tests run on the emulator and, where there is one, on the GPU."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import toolkit as tk
+from toolkit.runtime.choice import select_backend, wants_gpu
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+SAXPY = """
+extern "C" __global__ void saxpy(float* y, const float* x, float a, long long n) {
+  for (long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x; i < n; i += (long long)gridDim.x * blockDim.x)
+    y[i] += a * x[i];
+}
+"""
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not wants_gpu():
+        pytest.skip("needs a GPU")
+    if item.get_closest_marker("emulator"):
+        pytest.importorskip("ziglang")
+
+
+@pytest.fixture
+def backend():
+    return select_backend()
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(7)
+
+
+@pytest.fixture
+def saxpy(rng):
+    """Makes a checked saxpy workload; keywords replace its parts."""
+
+    def make(n=1003, source=SAXPY, **changes):
+        x, y = np.random.default_rng(n).random((2, n), np.float32)
+        args = {"y": y, "x": x, "a": 0.5, "n": n} | changes.pop("args", {})
+        return tk.Workload(
+            source, "saxpy", **{"args": args, "expect": {"y": 0.5 * x + y}, "size": n, **changes}
+        )
+
+    make.source = SAXPY
+    return make
+
+
+@pytest.fixture
+def shared():
+    """Finds other people's files, which stay outside the project."""
+
+    def find(*parts):
+        path = Path(__file__).parents[2].joinpath("shared", *parts)
+        if not path.exists():
+            pytest.skip(f"{'/'.join(parts)} is not beside the checkout")
+        return path
+
+    return find

@@ -1,0 +1,1 @@
+"""Values and pure functions: devices, occupancy and the runtimes' launch rules."""

@@ -1,0 +1,83 @@
+"""What the launch rules need to know about one GPU."""
+
+import re
+from dataclasses import dataclass
+
+from .validate import one_of, whole
+
+EMULATOR_ARCH = "emulator"
+WAVE_SIZES = (32, 64)
+
+
+def plain_arch(arch: str) -> str:
+    """A target without its features: `gfx942:xnack-` gives `gfx942`, and `sm_90a` gives `sm_90`."""
+    text = arch.strip().lower().partition(":")[0] if isinstance(arch, str) else ""
+    if nvidia := re.fullmatch(r"sm_?(\d+)[af]?", text):
+        return f"sm_{nvidia[1]}"
+    if re.fullmatch(r"gfx[0-9a-z-]+", text) or text == EMULATOR_ARCH:
+        return text
+    raise ValueError(f"arch={arch!r} is not a target name such as 'gfx942' or 'sm_90'")
+
+
+def has_wgps(arch: str) -> bool:
+    """Whether the target is RDNA, which pairs its CUs into workgroup processors. gfx125x does not."""
+    return len(arch) == 7 and arch.startswith(("gfx10", "gfx11", "gfx120"))
+
+
+@dataclass(frozen=True, init=False)
+class DeviceSpec:
+    """One GPU, or one partition of it.
+
+    `compute_units` counts CUs as `rocminfo` does (SMs on NVIDIA). `multiprocessors` is what HIP or CUDA
+    reports, by default half the CUs on RDNA. Both are None for a bare target. `max_grid_threads` is AMD's
+    limit on the threads of a launch along x, and 0 elsewhere.
+    """
+
+    name: str
+    arch: str
+    compute_units: int | None
+    wave_size: int
+    multiprocessors: int | None
+    max_grid_threads: int
+    vendor: str
+
+    def __init__(
+        self,
+        name: str,
+        arch: str,
+        compute_units: int | None = None,
+        wave_size: int | None = None,
+        multiprocessors: int | None = None,
+        max_grid_threads: int | None = None,
+    ) -> None:
+        arch = plain_arch(arch)
+        vendor = "amd" if arch.startswith("gfx") else "nvidia" if arch.startswith("sm_") else "emulator"
+        if compute_units is not None:
+            compute_units = whole("compute_units", compute_units, 1)
+        if multiprocessors is not None:
+            multiprocessors = whole("multiprocessors", multiprocessors, 1)
+        elif compute_units is not None:
+            multiprocessors = max(1, compute_units // 2) if has_wgps(arch) else compute_units
+        if wave_size is None:
+            wave_size = 64 if vendor == "amd" and not arch.startswith("gfx1") else 32
+        if max_grid_threads is None:
+            max_grid_threads = 2**32 - 1 if vendor == "amd" else 0
+        vars(self).update(
+            name=name,
+            arch=arch,
+            compute_units=compute_units,
+            wave_size=one_of("wave_size", whole("wave_size", wave_size, 1), WAVE_SIZES),
+            multiprocessors=multiprocessors,
+            max_grid_threads=whole("max_grid_threads", max_grid_threads, int(vendor == "amd")),
+            vendor=vendor,
+        )
+
+    def count(self, wgps: bool = False) -> int:
+        """The CU count, or with `wgps` the multiprocessor count. A bare target has neither, and is refused."""
+        units = self.multiprocessors if wgps else self.compute_units
+        if units is None:
+            raise ValueError(
+                f"{self.name} has no CU count, which this rule needs. Name a product, as in "
+                f"tk.spec('MI300X'), or use tk.DeviceSpec(name='mine', arch={self.arch!r}, compute_units=96)."
+            )
+        return units

@@ -1,0 +1,53 @@
+"""What one CU, WGP or SM of each target holds. Sources: docs/rules.md."""
+
+from typing import NamedTuple
+
+MAX_BLOCK_SIZE = 1024
+
+
+class AmdTarget(NamedTuple):
+    wave_slots_per_simd: int
+    vgprs_per_simd: int  # per lane at wave64; wave32 has twice as many, in steps twice as large
+    vgpr_step: int
+    agprs: str = "none"  # or "own file", or "shared file"
+    lds_bytes_per_cu: int = 64 * 1024
+    lds_step_bytes: int = 512
+
+
+class NvidiaTarget(NamedTuple):
+    warps_per_sm: int
+    blocks_per_sm: int
+    shared_kib_per_sm: int
+    reserved_bytes_per_block: int = 1024
+    shared_step_bytes: int = 128
+    barriers_per_sm: int | None = None  # before sm_90, barriers never limit residency
+
+
+_CDNA2 = AmdTarget(8, 512, 8, "shared file")
+_SMALL_RDNA = [*range(1030, 1037), 1102, 1103, 1150, 1152, 1153]
+_LARGE_RDNA = [1100, 1101, 1151, 1200, 1201]
+
+AMD_TARGETS = {
+    "gfx906": AmdTarget(10, 256, 4),
+    "gfx908": AmdTarget(10, 256, 4, "own file"),
+    "gfx90a": _CDNA2,
+    "gfx942": _CDNA2,
+    "gfx950": _CDNA2._replace(lds_bytes_per_cu=160 * 1024, lds_step_bytes=1280),
+    **{f"gfx{chip}": AmdTarget(16, 512, 8) for chip in _SMALL_RDNA},
+    **{f"gfx{chip}": AmdTarget(16, 768, 12) for chip in _LARGE_RDNA},
+}
+
+NVIDIA_TARGETS = {
+    "sm_70": NvidiaTarget(64, 32, 96, 0, 256),
+    "sm_75": NvidiaTarget(32, 16, 64, 0, 256),
+    "sm_80": NvidiaTarget(64, 32, 164),
+    "sm_86": NvidiaTarget(48, 16, 100),
+    "sm_89": NvidiaTarget(48, 24, 100),
+    "sm_90": NvidiaTarget(64, 32, 228, barriers_per_sm=64),
+    "sm_100": NvidiaTarget(64, 32, 228, barriers_per_sm=64),
+    "sm_120": NvidiaTarget(48, 24, 100, barriers_per_sm=24),
+}
+
+
+def has_occupancy_rules(arch: str) -> bool:
+    return arch in AMD_TARGETS or arch in NVIDIA_TARGETS

@@ -1,0 +1,34 @@
+"""Argument checks whose errors name the value, the limit and what would work."""
+
+from collections.abc import Collection, Iterable
+from operator import index
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def whole(name: str, value: Any, least: int = 0) -> int:
+    """`value` as an int of at least `least`. NumPy integers pass; fractions, text and booleans do not."""
+    if type(value) is not int:
+        if isinstance(value, bool) or not hasattr(value, "__index__"):
+            raise TypeError(f"{name}={value!r} must be an integer of at least {least}")
+        value = index(value)
+    if value < least:
+        raise ValueError(f"{name}={value} is too small: it must be at least {least}")
+    return value
+
+
+def one_of(name: str, value: T, choices: Collection[T]) -> T:
+    """`value`, if it is among `choices`."""
+    if value not in choices:
+        raise ValueError(f"{name}={value!r} is not one of {', '.join(map(repr, choices))}")
+    return value
+
+
+def near_misses(text: str, known: Iterable[str]) -> str:
+    """A sentence that suggests the known names closest to `text`, or nothing."""
+    from difflib import get_close_matches
+
+    names = {name.lower(): name for name in known}
+    close = get_close_matches(text.lower(), names, n=3)
+    return f" Did you mean {' or '.join(names[name] for name in close)}?" if close else ""

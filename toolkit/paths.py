@@ -1,0 +1,20 @@
+"""Where the toolkit's data and caches live."""
+
+import os
+
+_PACKAGE = os.path.dirname(__file__)
+
+
+def data_path(*parts: str) -> str:
+    """A path under `data/`, which a wheel holds inside the package and a checkout beside it."""
+    packaged = os.path.join(_PACKAGE, "data")
+    root = packaged if os.path.isdir(packaged) else os.path.join(os.path.dirname(_PACKAGE), "data")
+    return os.path.join(root, *parts)
+
+
+def cache_path(name: str) -> str:
+    """A path in the user's cache folder, which `TOOLKIT_CACHE` overrides."""
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    folder = os.path.abspath(os.environ.get("TOOLKIT_CACHE") or os.path.join(home, "gpu-geometry-toolkit"))
+    os.makedirs(folder, exist_ok=True)
+    return os.path.join(folder, name)
