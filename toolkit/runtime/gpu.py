@@ -1,0 +1,127 @@
+"""CuPy on ROCm and CUDA. It uses only what CuPy supports on HIP, apart from the lines marked CUDA."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ..geometry.device import DeviceSpec, has_wgps, plain_arch
+from .backend import Backend
+from .errors import CompileError, Crashed, Infeasible
+from .kernel import Kernel, Launcher, Resources
+from .variant import SIGNATURE_KERNEL, Variant
+
+_MIB = 2**20
+
+
+def spec_from_properties(properties: Mapping[str, Any], is_hip: bool) -> DeviceSpec:
+    """The device that `getDeviceProperties` describes."""
+    multiprocessors = properties["multiProcessorCount"]
+    # HIP's major and minor look like NVIDIA's: gfx90a is 9.0, as an H100 is.
+    arch = plain_arch(
+        properties["gcnArchName"].decode() if is_hip else "sm_{major}{minor}".format(**properties)
+    )
+    # With GPU_ENABLE_WGP_MODE=0, HIP counts CUs, and each then holds 1024 threads.
+    counts_wgps = has_wgps(arch) and properties.get("maxThreadsPerMultiProcessor", 2048) > 1024
+    compute_units = multiprocessors * (2 if counts_wgps else 1)
+    return DeviceSpec(
+        properties["name"].decode() or arch, arch, compute_units, properties.get("warpSize"), multiprocessors
+    )
+
+
+def last_level_cache_bytes(device: DeviceSpec, l2_bytes: int) -> int:
+    """HIP does not report the Infinity Cache, so this takes the largest that the family has."""
+    if device.vendor != "amd":
+        return l2_bytes
+    return max(
+        l2_bytes, (8 if device.arch.startswith("gfx90") else 128 if has_wgps(device.arch) else 256) * _MIB
+    )
+
+
+def compile_failure(log: str) -> CompileError | Infeasible:
+    """Too much static LDS is found by the compiler, but it is a configuration that does not fit."""
+    too_large = re.search(r"uses too much shared data.*|local memory \(\d+\) exceeds limit.*", log)
+    return (
+        Infeasible(f"too much LDS (shared memory): {too_large[0]}")
+        if too_large
+        else CompileError(log.strip())
+    )
+
+
+class Gpu(Backend):
+    def __init__(self, index: int) -> None:
+        import cupy
+
+        super().__init__()
+        runtime = cupy.cuda.runtime
+        properties = runtime.getDeviceProperties(index)
+        self.xp = cupy
+        self._index = index
+        self.bus_id = runtime.deviceGetPCIBusId(index)
+        self.name = "rocm" if runtime.is_hip else "cuda"
+        self.device = spec_from_properties(properties, runtime.is_hip)
+        self.driver = f"driver {runtime.driverGetVersion()}, runtime {runtime.runtimeGetVersion()}, CuPy {cupy.__version__}"
+        self.max_shared_bytes = properties.get("sharedMemPerBlockOptin") or properties["sharedMemPerBlock"]
+        self.memory_bytes = properties["totalGlobalMem"]
+        self.cache_bytes = last_level_cache_bytes(self.device, properties.get("l2CacheSize", 0))
+
+    def _build(self, variant: Variant, trusted: bool) -> tuple[Launcher, list[tuple[Launcher, Resources]]]:
+        module = self.xp.RawModule(
+            code=variant.text(self.device),
+            options=variant.gpu_options(self.device),
+            name_expressions=variant.mangled_names() or None,
+        )
+        try:
+            describe, *kernels = (module.get_function(name) for name in (SIGNATURE_KERNEL, *variant.names))
+        except self.xp.cuda.compiler.CompileException as error:
+            raise compile_failure(str(error)) from None
+        except FileNotFoundError as error:
+            raise RuntimeError(
+                f"CuPy needs hipcc: put ROCm's bin folder on PATH, or set ROCM_HOME ({error})"
+            ) from None
+        return describe, [
+            (k, Resources(k.num_regs, k.shared_size_bytes, k.local_size_bytes, k.max_threads_per_block))
+            for k in kernels
+        ]
+
+    def to_host(self, array: Any) -> np.ndarray[Any, Any]:
+        return array.get()
+
+    def allow_shared(self, kernel: Kernel, dynamic_bytes: int) -> None:
+        function: Any = kernel.launch
+        if self.name == "cuda" and dynamic_bytes > function.max_dynamic_shared_size_bytes:
+            function.max_dynamic_shared_size_bytes = (
+                dynamic_bytes  # CUDA: on HIP this fails, and is not needed
+            )
+
+    def make_current(self) -> None:
+        self.xp.cuda.Device(self._index).use()
+
+    def release_memory(self) -> None:
+        self.xp.get_default_memory_pool().free_all_blocks()
+
+    def current_stream(self) -> Any:
+        return self.xp.cuda.get_current_stream(self._index)
+
+    def twins(self) -> tuple[int, ...]:
+        runtime = self.xp.cuda.runtime
+        specs = (
+            spec_from_properties(runtime.getDeviceProperties(i), runtime.is_hip)
+            for i in range(runtime.getDeviceCount())
+        )
+        return tuple(i for i, spec in enumerate(specs) if spec == self.device)
+
+    @contextmanager
+    def faults_as_errors(self) -> Iterator[None]:
+        cuda = self.xp.cuda
+        try:
+            yield
+        except (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError) as error:
+            # A refused launch leaves the context usable, and a fault does not.
+            try:
+                cuda.runtime.deviceSynchronize()
+            except cuda.runtime.CUDARuntimeError:
+                raise Crashed(f"a device fault: {error}") from None
+            raise Infeasible(f"the driver refused the launch: {error}") from None

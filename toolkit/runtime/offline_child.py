@@ -1,0 +1,51 @@
+"""Run as a script: compile with hipRTC or NVRTC, which can crash. It reads a JSON request and writes a reply.
+
+The two libraries have the same interface under different prefixes.
+"""
+
+import base64
+import ctypes
+import json
+import sys
+from typing import Any
+
+
+def compile_request(
+    library: str, prefix: str, text: str, options: list[str], names: list[str]
+) -> dict[str, Any]:
+    rtc = ctypes.CDLL(library)
+    program = ctypes.c_void_p()
+
+    def call(function: str, *arguments: Any) -> int:
+        return getattr(rtc, prefix + function)(*arguments)
+
+    def fetch(what: str) -> bytes:
+        size = ctypes.c_size_t()
+        call(f"Get{what}Size", program, ctypes.byref(size))
+        buffer = ctypes.create_string_buffer(size.value)
+        call(f"Get{what}", program, buffer)
+        return buffer.raw
+
+    def lowered(name: str) -> str:
+        found = ctypes.c_char_p()
+        call("GetLoweredName", program, name.encode(), ctypes.byref(found))
+        return (found.value or name.encode()).decode()
+
+    call("CreateProgram", ctypes.byref(program), text.encode(), b"kernel.cu", 0, None, None)
+    for name in names:
+        call("AddNameExpression", program, name.encode())
+    status = call(
+        "CompileProgram", program, len(options), (ctypes.c_char_p * len(options))(*map(str.encode, options))
+    )
+    reply: dict[str, Any] = {
+        "status": status,
+        "log": fetch("ProgramLog").rstrip(b"\0").decode(errors="replace"),
+    }
+    if status == 0:
+        reply["code"] = base64.b64encode(fetch("Code" if prefix == "hiprtc" else "CUBIN")).decode()
+        reply["lowered"] = {name: lowered(name) for name in names}
+    return reply
+
+
+if __name__ == "__main__":
+    json.dump(compile_request(**json.load(sys.stdin)), sys.stdout)

@@ -1,0 +1,89 @@
+// The engine's own kernels: they reset and compare arrays, and keep timing clear of the host.
+#include <toolkit/wave.h>
+
+typedef unsigned long long u64;
+
+// Copies `source` to `data`, or with no bytes to copy fills it with one byte.
+extern "C" __global__ void reset(unsigned char* data, long long bytes, const unsigned char* source, int fill) {
+  const unsigned word = fill * 0x01010101u;
+  const long long packs = bytes / 16;
+  for (long long i = wave::grid_thread(); i < packs; i += wave::grid_threads()) {
+    if (fill < 0) ((uint4*)data)[i] = ((const uint4*)source)[i];
+    else ((uint4*)data)[i] = make_uint4(word, word, word, word);
+  }
+  for (long long i = packs * 16 + wave::grid_thread(); i < bytes; i += wave::grid_threads())
+    data[i] = fill < 0 ? source[i] : fill;
+}
+
+// Paints the bands on either side of an array, or counts the bytes in them that have changed since.
+extern "C" __global__ void guard(unsigned char* whole, long long data_bytes, int band_bytes, int paint, u64* changed) {
+  for (long long i = wave::grid_thread(); i < 2 * band_bytes; i += wave::grid_threads()) {
+    unsigned char& byte = whole[i < band_bytes ? i : i + data_bytes];
+    const unsigned char pattern = 0xA5 ^ (i & 3) << 3;
+    if (paint) byte = pattern;
+    else if (byte != pattern) atomicAdd(changed, 1ull);
+  }
+}
+
+__device__ inline double number(unsigned short half) {
+  const int exponent = half >> 10 & 31, fraction = half & 1023;
+  if (exponent == 31) return __uint_as_float((half & 0x8000u) << 16 | 0x7F800000u | fraction);
+  const double magnitude = (exponent ? 1024 + fraction : 2 * fraction) * double(1 << exponent) / (1 << 25);
+  return half >> 15 ? -magnitude : magnitude;
+}
+__device__ inline double number(unsigned bits) { return __uint_as_float(bits); }
+__device__ inline double number(u64 bits) { return __longlong_as_double(bits); }
+__device__ inline double number(unsigned char bits) { return bits; }
+
+// `allow_nan` lets a NaN match an expected NaN. The poison, which has every bit set, never does.
+template <class Bits>
+__device__ void compare_as(const Bits* got, const Bits* want, long long n, bool real, bool allow_nan, double rtol,
+                           double atol, u64* result) {
+  u64 wrong = 0, last = 0;
+#pragma unroll 4
+  for (long long i = wave::grid_thread(); i < n; i += wave::grid_threads()) {
+    const Bits a = got[i], b = want[i];
+    bool same = a == b;
+    if (real) {
+      const double x = number(a), y = number(b);
+      if (y != y) same = allow_nan && x != x && a != Bits(~Bits(0));
+      else if (!same) same = y - y == 0 && fabs(x - y) <= atol + rtol * fabs(y);
+    }
+    if (!same) wrong++, last = i;
+  }
+  if (wrong) {
+    atomicAdd(result, wrong);
+    atomicMax(result + 1, last);
+  }
+}
+
+// Adds the number of differing elements to result[0], and puts the index of one in result[1].
+extern "C" __global__ void compare(const void* got, const void* want, long long n, int item_bytes, int real,
+                                   int allow_nan, double rtol, double atol, u64* result) {
+#define COMPARE_AS(Bits) \
+  if (item_bytes == sizeof(Bits)) compare_as((const Bits*)got, (const Bits*)want, n, real, allow_nan, rtol, atol, result)
+  COMPARE_AS(unsigned char);
+  COMPARE_AS(unsigned short);
+  COMPARE_AS(unsigned);
+  COMPARE_AS(u64);
+}
+
+// Evicts the caches by reading: writing would leave dirty lines for the timed kernel to write back.
+extern "C" __global__ void flush(uint4* zeros, long long packs) {
+  unsigned seen = 0;
+  for (long long i = wave::grid_thread(); i < packs; i += wave::grid_threads()) {
+    const uint4 pack = zeros[i];
+    seen |= pack.x | pack.y | pack.z | pack.w;
+  }
+  if (seen) zeros->x = 0;
+}
+
+// Holds the stream until the host writes `ticket` to flags[0]. It gives up after a number of polls, not of
+// cycles, since RDNA 3's cycle counter wraps within a millisecond.
+extern "C" __global__ void gate(volatile unsigned* flags, unsigned ticket, int most_polls) {
+  for (int poll = 0; poll < most_polls; poll++)
+    if (flags[0] == ticket) return;
+  flags[1] = ticket;
+}
+
+extern "C" __global__ void empty() {}
