@@ -1,5 +1,6 @@
 """The same tests run on the emulator and, where there is one, on the GPU."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 import toolkit as tk
 from toolkit.runtime.choice import select_backend, wants_gpu
+from toolkit.runtime.offline import find_compiler
 
 settings.register_profile(
     "seeded",
@@ -51,9 +53,7 @@ def saxpy(rng):
     def make(n=1003, source=SAXPY, **changes):
         x, y = np.random.default_rng(n).random((2, n), np.float32)
         args = {"y": y, "x": x, "a": 0.5, "n": n} | changes.pop("args", {})
-        return tk.Workload(
-            source, "saxpy", **{"args": args, "expect": {"y": 0.5 * x + y}, "size": n, **changes}
-        )
+        return tk.Workload(source, "saxpy", **{"args": args, "expect": {"y": 0.5 * x + y}, "size": n, **changes})
 
     make.source = SAXPY
     return make
@@ -70,3 +70,19 @@ def shared():
         return path
 
     return find
+
+
+@pytest.fixture
+def compiler_for():
+    """Gives a target whose offline compiler is here. CI installs both, so there a missing one fails."""
+
+    def target(arch):
+        try:
+            find_compiler(tk.spec(arch).vendor)
+        except FileNotFoundError as error:
+            if "TOOLKIT_HIPRTC" in os.environ:
+                raise
+            pytest.skip(str(error))
+        return tk.spec(arch)
+
+    return target

@@ -5,11 +5,14 @@ import os
 _PACKAGE = os.path.dirname(__file__)
 
 
+def packaged_path(folder: str) -> str:
+    """`data` or `notebooks`, which a wheel holds inside the package and a checkout beside it."""
+    inside = os.path.join(_PACKAGE, folder)
+    return inside if os.path.isdir(inside) else os.path.join(os.path.dirname(_PACKAGE), folder)
+
+
 def data_path(*parts: str) -> str:
-    """A path under `data/`, which a wheel holds inside the package and a checkout beside it."""
-    packaged = os.path.join(_PACKAGE, "data")
-    root = packaged if os.path.isdir(packaged) else os.path.join(os.path.dirname(_PACKAGE), "data")
-    return os.path.join(root, *parts)
+    return os.path.join(packaged_path("data"), *parts)
 
 
 def cache_path(name: str) -> str:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .geometry.device import DeviceSpec
+
 Row = dict[str, Any]
 
 STATUSES = ("ok", "wrong", "infeasible", "compile_error", "crashed", "timeout")
@@ -47,13 +49,7 @@ def to_table(rows: Iterable[Row]) -> pd.DataFrame:
         values = [row.get(name) for row in rows]
         types = set(map(type, values))
         # Left alone, pandas would turn a macro's 1 into 1.0 beside a 0.5.
-        dtype = (
-            "Int64"
-            if types == {int, type(None)}
-            else object
-            if {int, float} <= types and name in knobs
-            else None
-        )
+        dtype = "Int64" if types == {int, type(None)} else object if {int, float} <= types and name in knobs else None
         columns[name] = pd.Series(values, dtype=float if name in _REAL_COLUMNS else dtype)
     return pd.DataFrame(columns)
 
@@ -70,3 +66,11 @@ def cost(row: Mapping[str, Any]) -> float:
         return np.nan
     goal = row.get("goal")
     return row["time_us"] if not isinstance(goal, str) else row["figure"] * (-1 if goal == "max" else 1)
+
+
+def device_of(table: pd.DataFrame) -> DeviceSpec:
+    """The one device that a table's rows ran on."""
+    devices = table[["device", "arch", "compute_units"]].drop_duplicates()
+    if len(devices) != 1:
+        raise ValueError(f"the table must be of one device, but has {len(devices)}: select one first")
+    return DeviceSpec(*devices.iloc[0])

@@ -73,9 +73,7 @@ def test_tabulate_sweeps_ranges_and_holds_the_rest():
     assert set(table.limiters) == {"registers"}
     assert tk.tabulate(tk.suggest_block_size, device="H100", registers=[32]).value.tolist() == [256]
     with pytest.raises(ValueError, match="1000000000 rows"):
-        tk.tabulate(
-            tk.occupancy, device="H100", block_size=range(1000), registers=range(1000), sgprs=range(1000)
-        )
+        tk.tabulate(tk.occupancy, device="H100", block_size=range(1000), registers=range(1000), sgprs=range(1000))
 
 
 def test_helpers_load_no_heavy_library():

@@ -32,9 +32,7 @@ kernels = st.fixed_dictionaries(
         ("gfx1100", 256, 8, {"shared_bytes": 32768, "cu_mode": True}, 2, 2, 8),
     ],
 )
-def test_whole_blocks_beside_the_compilers_figure(
-    arch, block_size, registers, extra, blocks, per_cu, compiler
-):
+def test_whole_blocks_beside_the_compilers_figure(arch, block_size, registers, extra, blocks, per_cu, compiler):
     found = tk.occupancy(arch, np.int64(block_size), np.uint8(registers), **extra)
     assert (found.blocks_per_unit, found.blocks_per_cu, found.compiler_waves_per_simd) == (
         blocks,
@@ -44,9 +42,7 @@ def test_whole_blocks_beside_the_compilers_figure(
 
 
 @pytest.mark.parametrize("arch", ["gfx942", "gfx1100", "sm_75"])
-@pytest.mark.parametrize(
-    "excess", [{"block_size": 1025}, {"registers": 257}, {"dynamic_shared_bytes": 65537}]
-)
+@pytest.mark.parametrize("excess", [{"block_size": 1025}, {"registers": 257}, {"dynamic_shared_bytes": 65537}])
 def test_a_kernel_that_does_not_fit_gives_no_blocks(arch, excess):
     assert tk.occupancy(arch, **{"block_size": 64, **excess}).blocks_per_unit == 0
 
@@ -69,9 +65,7 @@ def test_malformed_input_is_named(bad, message):
 
 
 def test_next_step_in_words():
-    assert tk.occupancy("MI300X", 256, 72).next_step.startswith(
-        "8 fewer VGPRs gives 8 blocks (32 waves) per CU"
-    )
+    assert tk.occupancy("MI300X", 256, 72).next_step.startswith("8 fewer VGPRs gives 8 blocks (32 waves) per CU")
     assert "full" in tk.occupancy("MI300X", 256, 64).next_step
     assert "larger block size" in tk.occupancy("H100", 32, 16).next_step
 

@@ -17,9 +17,7 @@ from toolkit.runtime.gpu import last_level_cache_bytes, spec_from_properties
     ],
 )
 def test_hip_shaped_properties(arch, count, more, expected):
-    found = spec_from_properties(
-        {"name": b"", "gcnArchName": arch, "multiProcessorCount": count, **more}, True
-    )
+    found = spec_from_properties({"name": b"", "gcnArchName": arch, "multiProcessorCount": count, **more}, True)
     assert (found.arch, found.compute_units, found.multiprocessors, found.wave_size) == expected
     assert (found.name, found.vendor) == (found.arch, "amd")
 
@@ -30,10 +28,7 @@ def test_cuda_shaped_properties():
 
 
 def test_the_cache_to_flush_includes_the_infinity_cache():
-    sizes = [
-        last_level_cache_bytes(tk.spec(name), 4 * 2**20) >> 20
-        for name in ("MI300X", "RX 6800", "MI210", "T4")
-    ]
+    sizes = [last_level_cache_bytes(tk.spec(name), 4 * 2**20) >> 20 for name in ("MI300X", "RX 6800", "MI210", "T4")]
     assert sizes == [256, 128, 8, 4]
 
 

@@ -73,9 +73,7 @@ def test_the_header_on_this_device(backend, wave_size, rng):
     ],
 )
 @pytest.mark.emulator
-def test_each_cell_of_the_wave_table_on_emulated_hardware_of_its_width(
-    arch, wave_size, mode, hardware_size, rng
-):
+def test_each_cell_of_the_wave_table_on_emulated_hardware_of_its_width(arch, wave_size, mode, hardware_size, rng):
     wave = dispatch(tk.spec(arch), wave_size)
     assert (wave.mode, wave.hardware_size) == (mode, hardware_size)
     check_header(emulator(), wave, rng)

@@ -30,9 +30,7 @@ def _setting(text: str | None, default: int) -> tuple[int, list[str]]:
         digits = int(match[2][:21])  # 21 digits already overflow
         value = 2**64 - 1 if digits >= 2**64 else (-digits if match[1] == "-" else digits) % 2**64
     if value == 0:
-        return default, [
-            f"{VARIABLE}={text!r} is silently ignored, and the build default of {default} is used"
-        ]
+        return default, [f"{VARIABLE}={text!r} is silently ignored, and the build default of {default} is used"]
     if value >= 2**32 or text.lstrip().startswith("-"):
         return value % 2**32, [f"{VARIABLE}={text!r} silently wraps to {value % 2**32}"]
     return value, []
@@ -79,8 +77,6 @@ def hipthreads_vcores(
     if vcores == 0:
         warnings.append("with 0 vcores nothing runs, so a join would hang")
     elif setting > safe:
-        basis = (
-            "the clamped rule's ceiling" if ceiling else "the most below the hangs that its authors report"
-        )
+        basis = "the clamped rule's ceiling" if ceiling else "the most below the hangs that its authors report"
         warnings.append(f"{setting} vcores per multiprocessor risks a hang: {safe} is {basis}")
     return VcorePool(setting, vcores, tuple(warnings))

@@ -56,9 +56,7 @@ def _result(
     waves = blocks * -(-demand.block_size // demand.wave_size)
     limiters = tuple([name for name, allowed in limits.items() if allowed == blocks])
     per_cu = blocks / (2 if unit == "WGP" else 1)
-    return Occupancy(
-        blocks, unit, per_cu, waves, waves / wave_slots, compiler_waves, limiters, limits, demand
-    )
+    return Occupancy(blocks, unit, per_cu, waves, waves / wave_slots, compiler_waves, limiters, limits, demand)
 
 
 def _amd(demand: Demand) -> Occupancy:
@@ -176,9 +174,7 @@ def _next_step(found: Occupancy) -> str:
         return f"a block has at most {MAX_BLOCK_SIZE} threads"
     if found.fraction == 1:
         return f"every wave slot of the {found.unit} is full"
-    demand = demand._replace(
-        shared_bytes=demand.shared_bytes + demand.dynamic_shared_bytes, dynamic_shared_bytes=0
-    )
+    demand = demand._replace(shared_bytes=demand.shared_bytes + demand.dynamic_shared_bytes, dynamic_shared_bytes=0)
     remedies = {
         "registers": ("registers", "VGPRs" if amd else "registers"),
         "sgprs": ("sgprs", "SGPRs"),

@@ -44,9 +44,7 @@ def _reduction_blocks(k: Launch, rules: str) -> int | None:
     large = k.reduction_bytes > SCALAR_REDUCTION_BYTES
     if not (large or (k.mode == "spmd" and k.reduction_bytes)):
         return None
-    waves = k.variable("LIBOMPTARGET_TEAMS_REDUCTION_WAVES_PER_CU", 0) or (
-        16 if k.device.vendor == "amd" else 0
-    )
+    waves = k.variable("LIBOMPTARGET_TEAMS_REDUCTION_WAVES_PER_CU", 0) or (16 if k.device.vendor == "amd" else 0)
     if not waves:
         return None
     if k.with_work() < k.cus and rules != "rocm-merged":
@@ -71,11 +69,7 @@ def _upstream_family(k: Launch, rules: str) -> int:
         if rules == "rocm-after":
             k.spread()
         blocks = k.choose(k.covering(), _ONE_EACH)
-        return (
-            blocks
-            if k.mode == "no-loop"
-            else k.limited(k.cap(blocks, _JUMP_MAX_BLOCKS, "the big-jump limit"))
-        )
+        return blocks if k.mode == "no-loop" else k.limited(k.cap(blocks, _JUMP_MAX_BLOCKS, "the big-jump limit"))
     if rules != "llvm" and (for_reduction := _reduction_blocks(k, rules)) is not None:
         return for_reduction
     if k.mode == "spmd":
@@ -144,14 +138,8 @@ def _rocm_before(k: Launch) -> int:
         elif override:
             blocks = k.choose(override, "set for low trip counts")
         else:
-            per_cu = (
-                _before_reduction_per_cu(k)
-                if reduction
-                else k.variable(_AMDGPU + "BIG_JUMP_LOOP_TEAMS_PER_CU", 0)
-            )
-            most = k.cus * per_cu or k.variable(
-                _AMDGPU + "BIG_JUMP_LOOP_MAX_TOTAL_TEAMS", _JUMP_MAX_BLOCKS, least=1
-            )
+            per_cu = _before_reduction_per_cu(k) if reduction else k.variable(_AMDGPU + "BIG_JUMP_LOOP_TEAMS_PER_CU", 0)
+            most = k.cus * per_cu or k.variable(_AMDGPU + "BIG_JUMP_LOOP_MAX_TOTAL_TEAMS", _JUMP_MAX_BLOCKS, least=1)
             blocks = k.cap(
                 k.choose(k.covering(), _ONE_EACH),
                 most,
@@ -165,9 +153,7 @@ def _rocm_before(k: Launch) -> int:
     if override:
         return k.choose(override, "set for low trip counts")
     generic_spmd = k.mode == "generic-spmd"
-    default = (
-        generic_spmd and k.cus * k.variable(_AMDGPU + "GENERIC_SPMD_TEAMS_PER_CU", 6)
-    ) or k.default_blocks()
+    default = (generic_spmd and k.cus * k.variable(_AMDGPU + "GENERIC_SPMD_TEAMS_PER_CU", 6)) or k.default_blocks()
     if k.variable(_AMDGPU + "ADJUST_TEAMS", 0):
         default = default * ceil_div(256, k.device.wave_size) // k.waves()
     blocks = k.reuse(k.wanted(), default)
@@ -179,9 +165,7 @@ def _rocm_before(k: Launch) -> int:
 
 def _check_kernel(device: DeviceSpec, rules: str, mode: str, reduction_bytes: int) -> None:
     if device.vendor == "emulator":
-        raise ValueError(
-            "OpenMP's rules are for AMD and NVIDIA GPUs, not the emulator: try tk.spec('MI300X')"
-        )
+        raise ValueError("OpenMP's rules are for AMD and NVIDIA GPUs, not the emulator: try tk.spec('MI300X')")
     if mode == "big-jump-loop" and not (rules.startswith("rocm") and device.vendor == "amd"):
         raise ValueError(
             f"mode='big-jump-loop' exists only in ROCm on AMD, not in {rules} on {device.name}: use 'spmd'"
@@ -252,7 +236,5 @@ def openmp_grid(
         k.steps.append("on NVIDIA, rocm-before is assumed to follow llvm")
         blocks = _upstream_family(k, "llvm")
     if not 0 < blocks < 2**32:
-        raise ValueError(
-            f"{rules} would ask for {blocks} blocks, but the runtime can count only 1 to {2**32 - 1}"
-        )
+        raise ValueError(f"{rules} would ask for {blocks} blocks, but the runtime can count only 1 to {2**32 - 1}")
     return OpenmpGrid(blocks, k.threads, rules == "rocm-merged", tuple(dict.fromkeys(k.steps)))

@@ -85,9 +85,7 @@ class Launch:
 
     def limited(self, blocks: int) -> int:
         most = self.limit(self.threads)
-        return self.cap(
-            blocks, most, "OMP_NUM_TEAMS" if most == self.env_teams else "the hardware's grid limit"
-        )
+        return self.cap(blocks, most, "OMP_NUM_TEAMS" if most == self.env_teams else "the hardware's grid limit")
 
     def resize(self, threads: int, why: str) -> None:
         if threads != self.threads:
@@ -131,9 +129,7 @@ class Launch:
             threads //= 2
         if self.reduction_bytes:
             threads = 1 << (threads.bit_length() - 1)
-        self.resize(
-            threads, f"halved, since {self.trip_count} iterations is a low trip count (up to {threshold})"
-        )
+        self.resize(threads, f"halved, since {self.trip_count} iterations is a low trip count (up to {threshold})")
 
     def wanted(self) -> int:
 
@@ -147,9 +143,7 @@ class Launch:
     def trade(self, blocks: int) -> int:
         """Swap threads for blocks, since a generic-SPMD block runs only one iteration at a time."""
         threads = self.threads
-        while threads > self.device.wave_size and 2 * blocks <= min(
-            self.trip_count, self.limit(threads // 2)
-        ):
+        while threads > self.device.wave_size and 2 * blocks <= min(self.trip_count, self.limit(threads // 2)):
             threads, blocks = threads // 2, blocks * 2
         self.resize(threads, f"traded for more blocks, now {blocks}")
         return blocks

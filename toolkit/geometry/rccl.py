@@ -40,11 +40,7 @@ def _unroll(arch: str, cus: int, rules: str, nodes: int) -> tuple[int, str]:
     current = rules == "current"
     if arch == "gfx942" or (arch.startswith("gfx94") and not current):
         threshold = 96 if rules in ("pr1302", "review") else 80
-        return (
-            (2, f"{cus} CUs is above {threshold}")
-            if cus > threshold
-            else (4, f"{cus} CUs is at most {threshold}")
-        )
+        return (2, f"{cus} CUs is above {threshold}") if cus > threshold else (4, f"{cus} CUs is at most {threshold}")
     if current and arch == "gfx950":
         return (1, "gfx950 on one node") if nodes == 1 else (2, "gfx950 on several nodes")
     return 2 if arch == "gfx908" else 32 if current and arch == "gfx1250" else 4, f"the value for {arch}"

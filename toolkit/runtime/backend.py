@@ -45,6 +45,10 @@ class Backend(ABC):
     def release_memory(self) -> None:  # noqa: B027
         """Give the memory of dropped arrays back to the driver."""
 
+    def allocate(self, size_bytes: int) -> Any:
+        """Bytes that start on a multiple of 256."""
+        return self.xp.empty(size_bytes, np.uint8)
+
     def current_stream(self) -> Any:
         return None
 
@@ -93,9 +97,7 @@ class Backend(ABC):
         """Raise `Infeasible`, with the reason, where the runtime would refuse the launch."""
         used = kernel.resources
         if prod(block) > used.max_block_size:
-            cause = (
-                f" ({used.registers} registers, or its launch bounds)" if used.max_block_size < 1024 else ""
-            )
+            cause = f" ({used.registers} registers, or its launch bounds)" if used.max_block_size < 1024 else ""
             raise Infeasible(
                 f"{kernel.name} takes at most {used.max_block_size} threads a block{cause}, not {prod(block)}"
             )

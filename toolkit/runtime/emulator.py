@@ -24,9 +24,7 @@ _THREADS_PER_CU, _BLOCKS_PER_CU = 2048, 16
 
 _FLAGS = "-std=c++17 -fPIC -shared -nostdlib -fno-exceptions -fno-rtti -fno-strict-aliasing -w"
 # Hidden and collected, so that only the LDS of the kernels asked for is counted. A loop that never ends stays.
-_KERNEL_FLAGS = (
-    "-fvisibility=hidden -fdata-sections -ffunction-sections -Wl,--gc-sections -fno-finite-loops -fwrapv"
-)
+_KERNEL_FLAGS = "-fvisibility=hidden -fdata-sections -ffunction-sections -Wl,--gc-sections -fno-finite-loops -fwrapv"
 _CHECK_FLAGS = (
     "-Xclang -fsanitize=kernel-address,array-bounds,integer-divide-by-zero,alignment"
     " -Xclang -fsanitize-recover=kernel-address -mllvm -asan-instrumentation-with-call-threshold=0"
@@ -39,10 +37,7 @@ class _Launch(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_void_p) for name in ("kernel", "touch_shared", "arguments", "buffers")),
         *((name, ctypes.c_uint * 3) for name in ("grid", "block")),
-        *(
-            (name, ctypes.c_uint)
-            for name in ("buffer_count", "dynamic_shared_bytes", "resident_blocks", "failed")
-        ),
+        *((name, ctypes.c_uint) for name in ("buffer_count", "dynamic_shared_bytes", "resident_blocks", "failed")),
         ("next_block", ctypes.c_uint64),
         ("error", ctypes.c_char * 400),
     )
@@ -56,9 +51,7 @@ class Emulator(Backend):
 
     def __init__(self) -> None:
         if sys.platform != "linux":
-            raise RuntimeError(
-                "The CPU emulator needs Linux: on Windows use WSL, and on macOS a Linux container"
-            )
+            raise RuntimeError("The CPU emulator needs Linux: on Windows use WSL, and on macOS a Linux container")
         super().__init__()
         self.driver = compiler_version()
         self.memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4
@@ -66,17 +59,13 @@ class Emulator(Backend):
     @cached_property
     def _scheduler(self) -> ctypes.CDLL:
         # Global, so that each kernel's library finds the scheduler's functions when it loads.
-        return ctypes.CDLL(
-            build(shipped("runtime/emulator.cpp"), "emulator.cpp", *_FLAGS.split()), ctypes.RTLD_GLOBAL
-        )
+        return ctypes.CDLL(build(shipped("runtime/emulator.cpp"), "emulator.cpp", *_FLAGS.split()), ctypes.RTLD_GLOBAL)
 
     def _build(self, variant: Variant, trusted: bool) -> tuple[Launcher, list[tuple[Launcher, Resources]]]:
         names = (SIGNATURE_KERNEL, *variant.names)
         text = "\n".join(
             [
-                shipped("runtime/emulator.h").replace(
-                    "TK_HARDWARE_WAVE_SIZE", str(variant.wave.hardware_size)
-                ),
+                shipped("runtime/emulator.h").replace("TK_HARDWARE_WAVE_SIZE", str(variant.wave.hardware_size)),
                 _DYNAMIC_SHARED.sub(r'\1 __asm__("tk_dynamic_shared")', variant.text(self.device)),
                 *(
                     f"TK_EXPORT void tk_entry_{i}(void** tk_values) {{ tk_emulator::call(&{name}, tk_values); }}"
@@ -107,9 +96,7 @@ class Emulator(Backend):
         arguments: Sequence[Any],
         shared_mem: int = 0,
     ) -> None:
-        ranges = np.array(
-            [(a.ctypes.data, a.nbytes) for a in arguments if isinstance(a, np.ndarray)], np.uintp
-        )
+        ranges = np.array([(a.ctypes.data, a.nbytes) for a in arguments if isinstance(a, np.ndarray)], np.uintp)
         values = [np.array(np.uintp(a.ctypes.data) if isinstance(a, np.ndarray) else a) for a in arguments]
         addresses = np.array([value.ctypes.data for value in values], np.uintp)
         resident = self.device.count() * min(_BLOCKS_PER_CU, _THREADS_PER_CU // prod(block))
@@ -127,6 +114,10 @@ class Emulator(Backend):
         self._scheduler.tk_launch(ctypes.byref(launch))
         if launch.failed:
             raise Crashed(launch.error.decode())
+
+    def allocate(self, size_bytes: int) -> Any:
+        spare = np.empty(size_bytes + 255, np.uint8)
+        return spare[-spare.ctypes.data % 256 :][:size_bytes]
 
     def to_host(self, array: Any) -> np.ndarray[Any, Any]:
         return array

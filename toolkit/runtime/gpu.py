@@ -20,9 +20,7 @@ def spec_from_properties(properties: Mapping[str, Any], is_hip: bool) -> DeviceS
     """The device that `getDeviceProperties` describes."""
     multiprocessors = properties["multiProcessorCount"]
     # HIP's major and minor look like NVIDIA's: gfx90a is 9.0, as an H100 is.
-    arch = plain_arch(
-        properties["gcnArchName"].decode() if is_hip else "sm_{major}{minor}".format(**properties)
-    )
+    arch = plain_arch(properties["gcnArchName"].decode() if is_hip else "sm_{major}{minor}".format(**properties))
     # With GPU_ENABLE_WGP_MODE=0, HIP counts CUs, and each then holds 1024 threads.
     counts_wgps = has_wgps(arch) and properties.get("maxThreadsPerMultiProcessor", 2048) > 1024
     compute_units = multiprocessors * (2 if counts_wgps else 1)
@@ -35,19 +33,13 @@ def last_level_cache_bytes(device: DeviceSpec, l2_bytes: int) -> int:
     """HIP does not report the Infinity Cache, so this takes the largest that the family has."""
     if device.vendor != "amd":
         return l2_bytes
-    return max(
-        l2_bytes, (8 if device.arch.startswith("gfx90") else 128 if has_wgps(device.arch) else 256) * _MIB
-    )
+    return max(l2_bytes, (8 if device.arch.startswith("gfx90") else 128 if has_wgps(device.arch) else 256) * _MIB)
 
 
 def compile_failure(log: str) -> CompileError | Infeasible:
     """Too much static LDS is found by the compiler, but it is a configuration that does not fit."""
     too_large = re.search(r"uses too much shared data.*|local memory \(\d+\) exceeds limit.*", log)
-    return (
-        Infeasible(f"too much LDS (shared memory): {too_large[0]}")
-        if too_large
-        else CompileError(log.strip())
-    )
+    return Infeasible(f"too much LDS (shared memory): {too_large[0]}") if too_large else CompileError(log.strip())
 
 
 class Gpu(Backend):
@@ -62,7 +54,9 @@ class Gpu(Backend):
         self.bus_id = runtime.deviceGetPCIBusId(index)
         self.name = "rocm" if runtime.is_hip else "cuda"
         self.device = spec_from_properties(properties, runtime.is_hip)
-        self.driver = f"driver {runtime.driverGetVersion()}, runtime {runtime.runtimeGetVersion()}, CuPy {cupy.__version__}"
+        self.driver = (
+            f"driver {runtime.driverGetVersion()}, runtime {runtime.runtimeGetVersion()}, CuPy {cupy.__version__}"
+        )
         self.max_shared_bytes = properties.get("sharedMemPerBlockOptin") or properties["sharedMemPerBlock"]
         self.memory_bytes = properties["totalGlobalMem"]
         self.cache_bytes = last_level_cache_bytes(self.device, properties.get("l2CacheSize", 0))
@@ -78,9 +72,7 @@ class Gpu(Backend):
         except self.xp.cuda.compiler.CompileException as error:
             raise compile_failure(str(error)) from None
         except FileNotFoundError as error:
-            raise RuntimeError(
-                f"CuPy needs hipcc: put ROCm's bin folder on PATH, or set ROCM_HOME ({error})"
-            ) from None
+            raise RuntimeError(f"CuPy needs hipcc: put ROCm's bin folder on PATH, or set ROCM_HOME ({error})") from None
         return describe, [
             (k, Resources(k.num_regs, k.shared_size_bytes, k.local_size_bytes, k.max_threads_per_block))
             for k in kernels
@@ -92,9 +84,7 @@ class Gpu(Backend):
     def allow_shared(self, kernel: Kernel, dynamic_bytes: int) -> None:
         function: Any = kernel.launch
         if self.name == "cuda" and dynamic_bytes > function.max_dynamic_shared_size_bytes:
-            function.max_dynamic_shared_size_bytes = (
-                dynamic_bytes  # CUDA: on HIP this fails, and is not needed
-            )
+            function.max_dynamic_shared_size_bytes = dynamic_bytes  # CUDA: on HIP this fails, and is not needed
 
     def make_current(self) -> None:
         self.xp.cuda.Device(self._index).use()

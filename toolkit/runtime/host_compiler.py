@@ -40,9 +40,7 @@ def build(text: str, file_name: str, *flags: str) -> str:
             *flags,
         ]
         env = {"ZIG_GLOBAL_CACHE_DIR": cache_path("zig"), **os.environ, "ZIG_LOCAL_CACHE_DIR": folder}
-        done = subprocess.run(
-            [*command, "-o", "out"], cwd=folder, env=env, capture_output=True, errors="replace"
-        )
+        done = subprocess.run([*command, "-o", "out"], cwd=folder, env=env, capture_output=True, errors="replace")
         if done.returncode:
             raise CompileError(done.stderr.strip())
         os.replace(Path(folder, "out"), built)

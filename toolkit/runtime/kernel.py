@@ -25,17 +25,11 @@ class Parameter(NamedTuple):
     item_bytes: int  # less than type_bytes for a vector type such as float4
 
     def _declared(self) -> str:
-        return (
-            f"a {self.type_bytes}-byte type"
-            if self.kind == "V"
-            else np.dtype(f"{self.kind}{self.item_bytes}").name
-        )
+        return f"a {self.type_bytes}-byte type" if self.kind == "V" else np.dtype(f"{self.kind}{self.item_bytes}").name
 
     def check_array(self, name: str, dtype: np.dtype[Any]) -> None:
         if self.access == "v":
-            raise TypeError(
-                f"{name} is an array, but the kernel takes a single value there ({self._declared()})"
-            )
+            raise TypeError(f"{name} is an array, but the kernel takes a single value there ({self._declared()})")
         if self.kind == "x" or (self.kind in "iu" and self.type_bytes == 1 and dtype.itemsize == 1):
             return
         if self.kind == "V" or dtype.kind in "Vc":
@@ -49,9 +43,7 @@ class Parameter(NamedTuple):
                 dtype.kind == self.kind or {dtype.kind, self.kind} == {"i", "u"}
             )
         if not fits:
-            raise TypeError(
-                f"{name} holds {dtype}, but the kernel takes a pointer to {self._declared()}: use astype"
-            )
+            raise TypeError(f"{name} holds {dtype}, but the kernel takes a pointer to {self._declared()}: use astype")
 
     def convert(self, name: str, value: Any) -> np.generic:
         """A scalar as the declared type, provided that keeps its value."""
@@ -81,9 +73,7 @@ class Parameter(NamedTuple):
 
 def read_parameters(words: Iterator[int]) -> tuple[Parameter, ...]:
     """One kernel's parameters, from what `signature.h` wrote."""
-    return tuple(
-        Parameter(chr(next(words)), chr(next(words)), next(words), next(words)) for _ in range(next(words))
-    )
+    return tuple(Parameter(chr(next(words)), chr(next(words)), next(words), next(words)) for _ in range(next(words)))
 
 
 class Kernel(NamedTuple):

@@ -141,8 +141,6 @@ def compile_offline(variant: Variant, target: DeviceSpec) -> list[CompiledResour
         )
     reply = json.loads(done.stdout)
     if reply["status"]:
-        raise compile_failure(
-            reply["log"] or f"the compiler gave error {reply['status']} and no log: {unsupported}"
-        )
+        raise compile_failure(reply["log"] or f"the compiler gave error {reply['status']} and no log: {unsupported}")
     read = _amd_resources if amd else _nvidia_resources
     return [read(reply, reply["lowered"].get(name, name)) for name in variant.names]

@@ -10,9 +10,7 @@ import sys
 from typing import Any
 
 
-def compile_request(
-    library: str, prefix: str, text: str, options: list[str], names: list[str]
-) -> dict[str, Any]:
+def compile_request(library: str, prefix: str, text: str, options: list[str], names: list[str]) -> dict[str, Any]:
     rtc = ctypes.CDLL(library)
     program = ctypes.c_void_p()
 
@@ -34,9 +32,7 @@ def compile_request(
     call("CreateProgram", ctypes.byref(program), text.encode(), b"kernel.cu", 0, None, None)
     for name in names:
         call("AddNameExpression", program, name.encode())
-    status = call(
-        "CompileProgram", program, len(options), (ctypes.c_char_p * len(options))(*map(str.encode, options))
-    )
+    status = call("CompileProgram", program, len(options), (ctypes.c_char_p * len(options))(*map(str.encode, options)))
     reply: dict[str, Any] = {
         "status": status,
         "log": fetch("ProgramLog").rstrip(b"\0").decode(errors="replace"),

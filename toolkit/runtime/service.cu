@@ -3,12 +3,13 @@
 
 typedef unsigned long long u64;
 
-// Copies `source` to `data`, or with no bytes to copy fills it with one byte.
+// Copies `source` to `data`, or fills `data` with the byte `fill` if that is not negative.
+// The saved copy is read once, so that it does not push the kernel's own data out of a warm cache.
 extern "C" __global__ void reset(unsigned char* data, long long bytes, const unsigned char* source, int fill) {
   const unsigned word = fill * 0x01010101u;
   const long long packs = bytes / 16;
   for (long long i = wave::grid_thread(); i < packs; i += wave::grid_threads()) {
-    if (fill < 0) ((uint4*)data)[i] = ((const uint4*)source)[i];
+    if (fill < 0) ((uint4*)data)[i] = wave::read_once((const uint4*)source + i);
     else ((uint4*)data)[i] = make_uint4(word, word, word, word);
   }
   for (long long i = packs * 16 + wave::grid_thread(); i < bytes; i += wave::grid_threads())

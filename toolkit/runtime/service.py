@@ -1,5 +1,7 @@
 """Guarded arrays on the device, and the kernels that reset and compare them there."""
 
+from collections.abc import Callable
+from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -31,15 +33,18 @@ class Service:
         self.kernels = {kernel.name: kernel.launch for kernel in kernels}
         self._most_blocks = 8 * backend.device.count()
 
-    def run(self, name: str, items: int, *arguments: Any) -> None:
-        """Launch a grid-stride kernel. On the emulator one lane is fastest, since it walks memory in order."""
+    def bound(self, name: str, items: int, *arguments: Any) -> Callable[[], None]:
+        """A grid-stride kernel, ready to launch. On the emulator one lane is fastest: it walks memory in order."""
         emulated = self.backend.name == "emulator"
         blocks, threads = (1, 1) if emulated else (min(items // 256 + 1, self._most_blocks), 256)
-        self.kernels[name]((blocks,), (threads,), arguments)
+        return partial(self.kernels[name], (blocks,), (threads,), arguments)
+
+    def run(self, name: str, items: int, *arguments: Any) -> None:
+        self.bound(name, items, *arguments)()
 
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Guarded:
         data_bytes = prod(shape) * dtype.itemsize
-        whole = self.backend.xp.empty(data_bytes + 2 * GUARD_BYTES, np.uint8)
+        whole = self.backend.allocate(data_bytes + 2 * GUARD_BYTES)
         array = Guarded(whole, whole[GUARD_BYTES : GUARD_BYTES + data_bytes])
         self._guard(array, 1, whole)
         return array
@@ -48,10 +53,10 @@ class Service:
         sizes = np.int64(array.data.nbytes), np.int32(GUARD_BYTES)
         self.run("guard", 2 * GUARD_BYTES, array.whole, *sizes, np.int32(paint), changed)
 
-    def reset(self, data: Any, source: Any) -> None:
-        """Copy `source` to `data`, or fill `data` if `source` is a byte's value."""
+    def resetter(self, data: Any, source: Any) -> Callable[[], None]:
+        """What copies `source` to `data`, or fills `data` if `source` is a byte's value."""
         fill, source = (source, data) if isinstance(source, int) else (-1, source)
-        self.run("reset", data.nbytes // 16, data, np.int64(data.nbytes), source, np.int32(fill))
+        return self.bound("reset", data.nbytes // 16, data, np.int64(data.nbytes), source, np.int32(fill))
 
     def inspect(
         self, guarded: list[Guarded], pairs: list[tuple[Any, Any, np.dtype[Any], Tolerance]]
@@ -80,7 +85,5 @@ class Service:
                 results[i],
             )
         found = self.backend.to_host(results).tolist()
-        differing = [
-            (-(-n // each), at // each) for (n, at), each in zip(found[len(guarded) :], parts, strict=True)
-        ]
+        differing = [(-(-n // each), at // each) for (n, at), each in zip(found[len(guarded) :], parts, strict=True)]
         return [changed > 0 for changed, _ in found[: len(guarded)]], differing

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from statistics import median
 from typing import Any
 
@@ -97,9 +97,13 @@ class GpuTimer:
         return False
 
     def _calibrate(self) -> float:
-        """What a pair of events adds: an empty kernel's reading, less what one more empty kernel adds to it."""
-        one, nine = (median(self.sample(self._empty, lambda n=n: self._empty(n), 31)) for n in (1, 9))  # type: ignore[misc]
-        return max(0.0, one - (nine - one) / 8)
+        """What a pair of events adds: an empty kernel's reading, less the time that the kernel itself takes.
+
+        Each further empty kernel adds its own time and a gap. Only a profiler can tell those apart, so half
+        is taken for each, which makes the largest possible error smallest.
+        """
+        one, nine = (median(self.sample(self._empty, partial(self._empty, n), 31)) for n in (1, 9))
+        return max(0.0, one - (nine - one) / 8 / 2)
 
     def sample(self, prepare: Action, run: Action, count: int, gated: bool = True) -> list[float]:
         """`count` times in µs. A kernel's first launch must not be gated: loading it would wait for the gate."""

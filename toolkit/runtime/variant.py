@@ -84,7 +84,5 @@ class Variant(NamedTuple):
         """The names that the compiler must look up. Asking for none keeps CuPy's disk cache working on HIP."""
         code = without_comments(self.source)
         return tuple(
-            name
-            for name in self.names
-            if not re.search(rf'extern\s*"C"[^;{{}}]*\b{re.escape(name)}\s*\(', code)
+            name for name in self.names if not re.search(rf'extern\s*"C"[^;{{}}]*\b{re.escape(name)}\s*\(', code)
         )

@@ -67,7 +67,7 @@ struct add {
 }  // namespace detail
 
 // N adjacent lanes of a wave. Lanes and masks count from the group's first lane. Every lane in `members`
-// must make the same call.
+// must make the same call. NVIDIA runs one call for each distinct mask in a warp, so small groups are slow there.
 template <int N>
 struct group {
   static_assert(N >= 1 && N <= wave::size && (N & (N - 1)) == 0, "a group is a power of two, up to wave::size");
@@ -111,9 +111,12 @@ struct group {
   // Every lane gets the result. `combine` must be commutative.
   template <class T, class Combine>
   static __device__ __forceinline__ T reduce(T value, Combine combine) {
-    if constexpr (N > 1) {
-      value = group<N / 2>::reduce(value, combine);
-      value = combine(value, shuffle(value, lane() ^ (N / 2)));
+    if constexpr (N == 64) {
+      value = group<32>::reduce(value, combine);  // only the last step crosses between the halves
+      value = combine(value, shuffle(value, lane() ^ 32));
+    } else {
+#pragma unroll
+      for (int distance = N / 2; distance > 0; distance /= 2) value = combine(value, shuffle(value, lane() ^ distance));
     }
     return value;
   }
@@ -156,5 +159,22 @@ template <class T> __device__ __forceinline__ T scan(T value) { return whole::sc
 // This thread's place in a one-dimensional grid, and that grid's size, in 64 bits.
 __device__ __forceinline__ long long grid_thread() { return (long long)blockIdx.x * blockDim.x + threadIdx.x; }
 __device__ __forceinline__ long long grid_threads() { return (long long)gridDim.x * blockDim.x; }
+
+// A load that marks its cache line as the first to evict, for 16-byte data that will not be read again.
+template <class T>
+__device__ __forceinline__ T read_once(const T* address) {
+  static_assert(sizeof(T) == 16 && alignof(T) == 16, "read_once takes an aligned 16-byte type");
+#if defined(TK_EMULATOR)
+  const T bits = *address;
+#elif defined(__HIPCC_RTC__) || defined(__HIP__)
+  typedef unsigned words __attribute__((ext_vector_type(4)));
+  const words bits = __builtin_nontemporal_load((const words*)address);
+#else
+  const uint4 bits = __ldcs((const uint4*)address);
+#endif
+  T value;
+  memcpy(&value, &bits, 16);
+  return value;
+}
 
 }  // namespace wave

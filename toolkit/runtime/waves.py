@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ..geometry.device import WAVE_SIZES, DeviceSpec, has_wgps
+from ..geometry.targets import MAX_BLOCK_SIZE
 from ..geometry.validate import one_of, whole
 from .errors import Infeasible
 
@@ -23,6 +24,10 @@ class Wave(NamedTuple):
     @property
     def barriers(self) -> int:
         return 1 + PAIRED_MAX_BLOCK_SIZE // 64 if self.mode == "paired" else 1
+
+    @property
+    def max_block_size(self) -> int:
+        return PAIRED_MAX_BLOCK_SIZE if self.mode == "paired" else MAX_BLOCK_SIZE
 
     def require(self, uses_header: bool, threads: int | None = None) -> None:
         """Raise `Infeasible` if a kernel, or a block of `threads`, cannot run this way."""

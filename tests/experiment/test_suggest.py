@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import toolkit as tk
+from toolkit.experiment.suggest import launch_for
+
+
+@given(st.integers(0, 10**11), st.sampled_from(tk.devices()), st.integers(1, 128), st.booleans())
+def test_a_suggestion_fits_and_has_no_idle_block(items, name, registers, shares):
+    resident = {size: tk.occupancy(name, size, registers).blocks_per_cu for size in (64, 128, 256, 512, 1024)}
+    blocks, size = launch_for(items, tk.spec(name).compute_units, {k: v for k, v in resident.items() if v}, shares)
+    assert resident[size] > 0
+    assert 0 <= (blocks - 1) * size < max(items, 1)
+
+
+def test_suggestions_run_right_and_keep_given_knobs(saxpy):
+    job = saxpy(100_003)
+    assert tk.measure(job, **tk.suggest(job)).status == "ok"
+    knobs = tk.suggest(job := tk.reduction(50_000), wave_size=64)
+    assert tk.measure(job, **knobs)[["status", "wave_size"]].tolist() == ["ok", 64]
+    with pytest.raises(ValueError, match="not set already"):
+        tk.suggest(tk.scheduler(n=4))
+
+
+def test_a_kernel_that_does_not_stride_gets_a_covering_grid():
+    source = 'extern "C" __global__ void k(int* y, int n) { int i = blockIdx.x * blockDim.x + threadIdx.x; if (i < n) y[i] = 1; }'
+    job = tk.Workload(source, "k", {"y": np.zeros(10**6, "i"), "n": 10**6}, size=10**6, expect={"y": 1})
+    assert tk.measure(job, **tk.suggest(job)).status == "ok"

@@ -1,0 +1,1 @@
+"""Workloads, and measuring them in worker processes."""

@@ -1,0 +1,162 @@
+"""Inside a worker: compile, check and time one plan after another."""
+
+import hashlib
+import os
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..runtime import gpu_lock
+from ..runtime.choice import select_backend
+from ..runtime.errors import Crashed, Infeasible, KernelError, Wrong
+from ..runtime.gpu import Gpu
+from ..runtime.service import Service, Tolerance
+from ..runtime.timers import GpuTimer, HostTimer
+from ..runtime.variant import Variant
+from .channel import Channel
+from .config import Config
+from .machine import Machine, Settings
+from .plan import Plan
+from .sampling import collect, is_hopeless, summarise
+from .snapshots import Snapshot, spaced_sample, tolerance_for
+from .trial import FIRST_POISON, TIMED_POISON, Trial
+from .uploads import Uploads
+
+Fields = dict[str, Any]
+Wanted = dict[str, tuple[Any, Tolerance]]
+
+
+class Bench:
+    def __init__(self, channel: Channel, gpu_index: int) -> None:
+        self._channel = channel
+        self._backend = backend = select_backend(gpu_index)
+        self._service = Service(backend)
+        self._uploads = Uploads(backend, channel)
+        self._references: deque[tuple[str, Any, Wanted]] = deque(maxlen=2)
+        self._timer: GpuTimer | HostTimer = HostTimer()
+        self._lock: Callable[[], AbstractContextManager[None]] = nullcontext
+        if isinstance(backend, Gpu):
+            self._lock = partial(gpu_lock.one_gpu, backend.bus_id)
+            with self._lock():
+                self._timer = GpuTimer(backend, self._service)
+        self.machine = Machine(backend.device.name, backend.name, backend.driver, backend.device, backend.twins())
+
+    def keep_only(self, tokens: set[str]) -> None:
+        if self._uploads.keep_only(tokens) or not tokens:
+            self._references.clear()
+            self._backend.release_memory()
+
+    def precompile(self, variants: list[Variant]) -> Fields:
+        def compile_one(variant: Variant) -> None:
+            self._backend.make_current()
+            self._backend.try_compile(variant)
+
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            list(pool.map(compile_one, variants))
+        return {}
+
+    def resources(self, variant: Variant) -> Fields:
+        return {"resources": self._backend.compile(variant)[0].resources}
+
+    def measure(self, plan: Plan, settings: Settings) -> Fields:
+        self._channel.send("fields", {"timer": self._timer.label, "offset_us": self._timer.offset_us})
+        try:
+            for _ in range(2):
+                with suppress(MemoryError), self._backend.faults_as_errors():
+                    return self._measure(plan, settings)
+                self.keep_only(set())
+            raise Infeasible("the arrays do not fit in the device's memory: each is held twice, to be restored")
+        except KernelError as error:
+            # A bad access may have harmed the uploads, and a fault leaves the GPU's context unusable.
+            return {"status": error.status, "reason": str(error), "restart": isinstance(error, Crashed)}
+
+    def _trial(self, plan: Plan) -> Trial:
+        return Trial(plan, self._backend.compile(plan.variant), self._service, self._uploads)
+
+    def _run(self, trial: Trial, count: int, prepare: Callable[[], None], gated: bool) -> list[float]:
+        self._channel.send("phase", "running")
+        return self._timer.sample(prepare, trial.run, count, gated)
+
+    def _run_fresh(self, trial: Trial) -> float:
+        return self._run(trial, 1, partial(trial.restore, FIRST_POISON), gated=False)[0]
+
+    def _measure(self, plan: Plan, settings: Settings) -> Fields:
+        self._channel.send("phase", "compiling")
+        self._channel.send("fields", self.resources(plan.variant))
+        self._channel.send("phase", "waiting")
+        functions = dict(self._uploads.functions(plan.functions)) if plan.functions else {}
+        check = functions.pop("check", None)
+        fields: Fields = {"status": "ok"}
+
+        def prepare() -> None:
+            trial.restore(TIMED_POISON)
+            if settings.cache == "cold":
+                self._timer.flush_caches()
+
+        with self._lock():
+            trial = self._trial(plan)
+            first_us = self._run_fresh(trial)
+            if plan.covering:
+                trial.difference({})  # so that this launch's fault is not blamed on the covering one
+                trial.wanted, fields["reference"] = self._covering_result(trial, plan.covering)
+            self._verify(trial, check)
+            if settings.cache == "cold":
+                self._timer.flush_caches()  # its first use allocates, which must not happen behind the gate
+            take = partial(self._run, trial, prepare=prepare, gated=True)
+            # A first launch includes loading the kernel, so only a second can show that it is hopeless.
+            if is_hopeless(first_us, settings.best_us) and is_hopeless((times_us := take(1))[0], settings.best_us):
+                fields["reason"] = f"dropped after one sample: {times_us[0] / settings.best_us:.0f}x the best so far"
+            else:
+                times_us = collect(take, first_us, settings.precision_us)
+            self._verify(trial, check)
+        fields |= zip(("time_us", "noise", "samples"), summarise(times_us), strict=True)
+        trial.facts["time_us"] = fields["time_us"]
+        if settings.fetch:
+            fields["arrays"] = {name: trial[name] for name in trial.mutable}
+        return fields | {name: np.asarray(metric(Config(trial))).item() for name, metric in functions.items()}
+
+    def _verify(self, trial: Trial, check: Callable[[Config], Any] | None) -> None:
+        self._channel.send("phase", "waiting")
+        trial.verify()
+        try:
+            verdict = check(Config(trial)) if check else None
+        except AssertionError as error:
+            raise Wrong(f"check failed: {str(error).strip()}") from None
+        if verdict is not None and not np.all(verdict):
+            raise Wrong("check returned false")
+
+    def _covering_result(self, trial: Trial, plan: Plan) -> tuple[Wanted, str]:
+        """What the covering launch gives, and a label that is the same for results that agree."""
+        try:
+            covering = self._trial(plan)
+            self._run_fresh(covering)
+            covering.difference({})
+        except KernelError as error:
+            raise type(error)(f"the covering launch, which stands in for expect=, failed: {error}") from None
+        self._channel.send("phase", "waiting")
+        names = [
+            name for name in covering.mutable if isinstance(plan.arguments[name], Snapshot) or name in plan.outputs
+        ]
+        wanted = {}
+        for name in names:
+            if plan.arguments[name].shape != trial.plan.arguments[name].shape:
+                raise ValueError(f"{name}'s shape depends on the grid: make it a tk.Scratch, or give expect=")
+            tolerance = tolerance_for(self._backend.to_host(spaced_sample(covering.typed(name))), *plan.tolerance)
+            wanted[name] = (
+                covering.arrays[name].data,
+                tolerance._replace(allow_nan=name in trial.plan.nan_inputs),
+            )
+        layout = [(name, plan.arguments[name].shape, plan.arguments[name].dtype) for name in names]
+        for label, known_layout, known in self._references:
+            if known_layout == layout and not covering.difference(known):
+                return wanted, label
+        digest = hashlib.sha256()
+        for data, _ in wanted.values():
+            digest.update(self._backend.to_host(data).data)
+        self._references.append((digest.hexdigest()[:12], layout, wanted))
+        return wanted, self._references[-1][0]

@@ -1,0 +1,83 @@
+"""The best row of a table, and the setting to paste from it."""
+
+import shlex
+from math import prod
+
+import numpy as np
+import pandas as pd
+
+from ..geometry.hipthreads import VARIABLE as VCORES_VARIABLE
+from ..geometry.validate import one_of
+from ..schema import cost, knob_names
+from .knobs import extent
+
+# Two runs of one configuration differ by about this much, however steady each is within itself.
+LEAST_NOISE = 0.005
+
+
+def leaders(table: pd.DataFrame) -> pd.DataFrame:
+    """The best `ok` row, then those that are tied with it within noise."""
+    good = table[table["status"] == "ok"]
+    if good.empty:
+        reasons = "; ".join(f"{status}: {rows['reason'].iloc[0]}" for status, rows in table.groupby("status"))
+        raise ValueError(f"no configuration is ok. {reasons}".strip())
+    if (measured := good["backend"] != "emulator").any():
+        good = good[measured]
+    if good["reference"].nunique() > 1:
+        raise ValueError(
+            "no reference was given, and these configurations disagree with each other about the answer: "
+            "give the workload expect= or check="
+        )
+    costs = np.array([cost(row) for row in good.to_dict("records")])
+    spreads = np.abs(costs) * np.fmax(good["noise"].to_numpy(float), LEAST_NOISE)
+    order = np.argsort(costs, kind="stable")
+    return good.iloc[order[costs[order] - costs[order[0]] <= spreads[order] + spreads[order[0]]]]
+
+
+def best(table: pd.DataFrame) -> pd.Series:
+    """The best `ok` row. `tied` counts the others within noise of it, and `note` says what to bear in mind."""
+    top = leaders(table)
+    row = top.astype(object).iloc[0].copy()
+    notes = {
+        "emulated: this time says nothing about a GPU": row["backend"] == "emulator",
+        "no reference was given": not row["checked"],
+        f"tied within noise with {len(top) - 1} more": len(top) > 1,
+        f"{row['wave_mode']} waves: the time includes the imitation": row["wave_mode"] in ("split", "paired"),
+    }
+    row["tied"], row["note"] = len(top) - 1, "; ".join(note for note, applies in notes.items() if applies)
+    return row
+
+
+def advice(results: pd.DataFrame | pd.Series, form: str = "launch") -> str:
+    """The best setting as text to paste, then a comment on where it was measured.
+
+    `form` is `launch` (a kernel launch, or a program's command), `openmp` (clauses for a kernel's grid),
+    or, for a program, `env` or `cmake`.
+    """
+    row = best(results) if isinstance(results, pd.DataFrame) else results
+    if row["backend"] == "emulator":
+        raise ValueError("these times are emulated and say nothing about a GPU: run the sweep on one for advice")
+    if row["status"] != "ok":
+        raise ValueError(f"this row is {row['status']}, so it is no advice: {row['reason']}")
+    program = row["backend"] == "program"
+    one_of("form", form, ("launch", "env", "cmake") if program else ("launch", "openmp"))
+    variables = {name: row[name] for name in knob_names(row.to_frame().T)[:-2]}
+    if form == "launch":
+        if pd.isna(setting := row["launch"]):
+            raise ValueError("this row does not record its launch")
+    elif form == "openmp":
+        blocks, threads = (prod(extent(name, row[name])) for name in ("blocks", "block_size"))
+        setting = f"num_teams({blocks}) thread_limit({threads})"
+    elif form == "env":
+        setting = "; ".join(
+            f"unset {name}"
+            if pd.isna(value)
+            else f"export {name}={shlex.quote(str(+value if isinstance(value, bool) else value))}"
+            for name, value in variables.items()
+        )
+    elif pd.isna(vcores := variables.get(VCORES_VARIABLE)):
+        raise ValueError(f"only {VCORES_VARIABLE} has a CMake flag, and this row does not set it")
+    else:
+        setting = f"-DHIPTHREADS_DEFAULT_VCORES_PER_WGP={shlex.quote(str(vcores))}"
+    remark = "; ".join(filter(None, [f"measured on {row['device']}", row.get("note")]))
+    return f"{setting}\n{'#' if program else '//'} {' '.join(remark.split())}"

@@ -1,0 +1,52 @@
+"""Messages between a process and its worker. A snapshot travels as its token until its data is asked for."""
+
+import io
+import os
+import pickle
+import socket
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+from .snapshots import Array, Snapshot
+
+
+def _stub(token: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Snapshot:
+    snapshot = Snapshot.__new__(Snapshot)
+    snapshot.token, snapshot.shape, snapshot.dtype = token, shape, dtype
+    return snapshot
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        return (_stub, (value.token, value.shape, value.dtype)) if isinstance(value, Snapshot) else NotImplemented
+
+
+class Channel:
+    def __init__(self, end: socket.socket) -> None:
+        end.settimeout(None)
+        self._socket = end
+        self._messages = Connection(os.dup(end.fileno()))
+        self.receive, self.poll = self._messages.recv, self._messages.poll
+
+    def send(self, *message: Any) -> None:
+        buffer = io.BytesIO()
+        _Pickler(buffer, pickle.HIGHEST_PROTOCOL).dump(message)
+        self._messages.send_bytes(buffer.getbuffer())
+
+    def send_data(self, snapshot: Snapshot) -> None:
+        self._socket.sendall(snapshot.bytes())
+
+    def receive_data(self, data_bytes: int) -> Array:
+        data = np.empty(data_bytes, np.uint8)
+        rest = data.data
+        while rest:
+            if not (count := self._socket.recv_into(rest, 0, socket.MSG_WAITALL)):
+                raise EOFError
+            rest = rest[count:]
+        return data
+
+    def close(self) -> None:
+        self._messages.close()
+        self._socket.close()

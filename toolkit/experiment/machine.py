@@ -1,0 +1,42 @@
+"""Where and how a worker measures."""
+
+from dataclasses import dataclass
+from math import inf
+from numbers import Real
+from typing import Any, NamedTuple
+
+from ..geometry.device import DeviceSpec
+from ..geometry.validate import one_of
+from .sampling import PRECISION_US
+
+
+class Machine(NamedTuple):
+    """Where a worker runs things. One that runs programs has no `device`."""
+
+    name: str
+    backend: str
+    driver: str
+    device: DeviceSpec | None = None
+    twins: tuple[int, ...] = (0,)  # the indices of this node's GPUs of the same kind
+
+    def columns(self) -> dict[str, Any]:
+        target = {"arch": self.device.arch, "compute_units": self.device.compute_units} if self.device else {}
+        return {"device": self.name, "backend": self.backend, "driver": self.driver, **target}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to measure, as opposed to what."""
+
+    timeout_s: float
+    cache: str = "warm"
+    precision_us: float = PRECISION_US
+    best_us: float = inf  # the best time so far, beside which a far slower configuration is not repeated
+    fetch: bool = False  # whether to send back the arrays that the kernel may write
+
+    def __post_init__(self) -> None:
+        one_of("cache", self.cache, ("warm", "cold"))
+        if not isinstance(self.precision_us, Real) or not 0 < self.precision_us < inf:
+            raise ValueError(f"precision_us={self.precision_us!r} must be above 0")
+        if not isinstance(self.timeout_s, Real) or not 0 < self.timeout_s <= 10**6:
+            raise ValueError(f"timeout={self.timeout_s!r} must be seconds, above 0 and at most 1000000")
