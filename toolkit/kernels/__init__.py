@@ -1,0 +1,1 @@
+"""The studies: ordinary workloads, each with its kernel source beside it."""

@@ -1,0 +1,59 @@
+"""What the studies and array helpers share: sizes that suit the back end, and the caller's arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from ..geometry.validate import whole
+from ..runtime.backend import Backend
+from ..runtime.choice import gpu, select_backend, wants_gpu
+
+C_TYPES = {
+    np.dtype(name): c_type
+    for name, c_type in {
+        "bool": "bool",
+        "int8": "signed char",
+        "int16": "short",
+        "int32": "int",
+        "int64": "long long",
+        "uint8": "unsigned char",
+        "uint16": "unsigned short",
+        "uint32": "unsigned",
+        "uint64": "unsigned long long",
+        "float32": "float",
+        "float64": "double",
+        "complex64": "complex_number<float>",
+        "complex128": "complex_number<double>",
+    }.items()
+}
+
+
+def size_for(n: int | None, gpu: int, emulator: int) -> int:
+    """`n`, or a size that fills a GPU or that the emulator finishes at once."""
+    return (gpu if wants_gpu() else emulator) if n is None else whole("n", n, 1)
+
+
+def is_cupy(x: Any) -> bool:
+    return type(x).__module__ == "cupy"
+
+
+def overlaps_partly(array: Any, others: list[Any]) -> bool:
+    """Whether a contiguous CuPy array shares some memory, but not all, with another of its size."""
+    return any(0 < abs(array.data.ptr - other.data.ptr) < array.nbytes for other in others)
+
+
+def backend_for(x: Any) -> tuple[Backend, Any]:
+    """The back end that holds or should take `x`, and `x` there in C order."""
+    if is_cupy(x):
+        backend: Backend = gpu(index := x.data.device_id)
+        if backend.xp.cuda.runtime.getDevice() != index:
+            raise ValueError(f"the array is on GPU {index}: make that current, with `with x.device:`")
+        return backend, x if x.flags.c_contiguous else backend.xp.ascontiguousarray(x)
+    if isinstance(x, np.ma.MaskedArray):
+        raise TypeError("a kernel cannot see a masked array's mask: pass x.compressed() or x.filled(value)")
+    array = np.asarray(x)
+    dtype = array.dtype.newbyteorder("=")
+    if dtype not in C_TYPES and dtype != np.float16:
+        raise TypeError(f"an array of {array.dtype} cannot go to a kernel: use a boolean or numeric dtype")
+    backend = select_backend()
+    return backend, backend.xp.asarray(np.require(array, dtype, "CA"))
