@@ -1,0 +1,208 @@
+"""Sliders that rerun a workload."""
+
+import threading
+from collections.abc import Mapping
+from math import isnan
+from typing import Any
+
+import ipywidgets as widgets
+import pandas as pd
+
+from ..experiment.job import Job
+from ..experiment.knobs import USUAL_VALUES, Knob, declare, plain
+from ..experiment.machine import Machine
+from ..experiment.session import Session, split_options
+from ..experiment.space import axes_of
+from ..experiment.store import recorded_rows
+from ..experiment.workload import Workload
+from ..geometry.device import DeviceSpec
+from ..runtime.errors import Infeasible
+from ..runtime.variant import uses_wave_header
+from ..runtime.waves import dispatch
+from ..schema import GRID_KNOBS, Row, cost, to_table
+from .controls import LatestWins, control, paragraph
+from .explorer_chart import curve_data, explorer_chart, placement_data
+from .live_chart import LiveChart
+from .style import BEST, FAILED, label, provenance_of, value_label
+
+Point = tuple[Any, ...]
+
+
+def _knobs_to_show(job: Job, given: Mapping[str, Any], machine: Machine) -> dict[str, Knob]:
+    knobs = dict(job.knobs if given else job.usual_knobs())
+    if any(name in given for name in GRID_KNOBS):
+        knobs = {name: knob for name, knob in knobs.items() if name not in GRID_KNOBS}
+    for name, value in given.items():
+        values = axes_of(job, {name: value})[name]
+        usual = knobs[name].default if name in knobs and knobs[name].default in values else ...
+        knobs |= declare({name: value if isinstance(value, Knob) else Knob(values, usual)})
+    if machine.device:
+        wave = knobs.get("wave_size", Knob(USUAL_VALUES["wave_size"], None))
+        native = machine.device.wave_size if machine.device.wave_size in wave.values else wave.values[0]
+        knobs["wave_size"] = Knob(wave.values, wave.default or native)
+    return knobs
+
+
+def _wave_obstacle(job: Workload, device: DeviceSpec) -> str | None:
+    """Why the other wave size cannot run, if it cannot."""
+    try:
+        dispatch(device, 32 + 64 - device.wave_size).require(uses_wave_header(job.source))
+    except Infeasible as error:
+        return str(error)
+    return None
+
+
+def _verdict(row: Row) -> str:
+    if row["status"] != "ok":
+        return paragraph(f"✗ {row['status']}: {row['reason']}", FAILED)
+    program = row["backend"] == "program"
+    answer = "right answer" if row["checked"] else "ran" if program else "agrees with the covering launch"
+    noise = "" if isnan(row["noise"]) else f" ± {row['noise']:.1%}"
+    amount = f"{row['figure']:.4g}" if row.get("goal") else f"{row['time_us']:,.2f} µs"
+    how = "emulated on the CPU" if row["backend"] == "emulator" else f"{amount}{noise}, measured on {row['device']}"
+    unchecked = "" if row["checked"] else " (no reference was given)"
+    return paragraph(f"✓ {answer}{unchecked}: {how}", BEST) + paragraph(row["launch"])
+
+
+class Explorer(widgets.VBox):
+    """`controls` maps each knob to its widget, `history` is every run so far, and `wait` blocks until idle."""
+
+    def __init__(self, job: Job, knobs: Mapping[str, Any], options: Mapping[str, Any]) -> None:
+        self._job, self._options = job, options
+        machine = Session(job, **options).machine
+        self._knobs = _knobs_to_show(job, knobs, machine)
+        if not self._knobs:
+            raise ValueError("there is no knob to move: name one, as in tk.explore(program, OMP_NUM_TEAMS=[8, 16])")
+        self._rows: list[Row] = []
+        self._sessions: set[Session] = set()
+        self._drawing = threading.Lock()
+        # With no GPU the kernel still runs, but the times on show are a real GPU's.
+        recording = recorded_rows(job.recording) if machine.backend == "emulator" and job.recording else []
+        self._recorded = bool(recording)
+        self._shown: dict[Point, Row] = {self._point(row): row for row in recording}
+
+        self.controls = {name: control(name, knob) for name, knob in self._knobs.items()}
+        self.message, self.chart = widgets.HTML(layout={"min_height": "46px"}), LiveChart()
+        self._moves, self._sweeps = (
+            LatestWins(self._run_current, self.message),
+            LatestWins(self._run_sweep, self.message),
+        )
+        self._swept = ""
+        lines = [self._line(name, machine) for name in self.controls]
+        self.stop_button = widgets.Button(description="stop", icon="stop", layout={"width": "80px"})
+        self.stop_button.on_click(lambda _: self.stop())
+        super().__init__([widgets.HBox([widgets.VBox(lines), self.stop_button]), self.message, self.chart])
+
+        labels = {name: [text for text, _ in each.options] for name, each in self.controls.items()}
+        emulated = machine.backend == "emulator" and not self._recorded
+        y_title = "figure" if getattr(job, "goal", None) else "emulated " * emulated + label("time_us")
+        self._has_grid = machine.device is not None
+        self.chart.set_chart(explorer_chart(labels, y_title, self._has_grid), self._datasets())
+        self.message.value = paragraph("running…")
+        self._moves.request()
+
+    def _line(self, name: str, machine: Machine) -> Any:
+        each = self.controls[name]
+        if name == "wave_size" and isinstance(self._job, Workload) and machine.device:  # noqa: SIM102
+            if obstacle := _wave_obstacle(self._job, machine.device):
+                each.disabled = True
+                return widgets.HBox([each, widgets.HTML(paragraph(obstacle), layout={"width": "320px"})])
+        each.observe(self._moves.request, "index")
+        button = widgets.Button(description="sweep this knob", layout={"width": "130px"})
+        button.on_click(lambda _: self.sweep(name))
+        return widgets.HBox([each, button])
+
+    def _point(self, config: Mapping[str, Any]) -> Point:
+        return tuple(plain(config.get(name)) for name in self._knobs)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The knobs as the controls stand, ready for `tk.measure(job, **explorer.config)`."""
+        return {name: each.value for name, each in self.controls.items()}
+
+    @property
+    def history(self) -> pd.DataFrame:
+        return to_table(self._rows)
+
+    def _datasets(self) -> dict[str, Any]:
+        current = self._point(self.config)
+        # One problem's best is no rival to another's.
+        problem = [i for i, name in enumerate(self._knobs) if name in self._job.knobs and self._job.knobs[name].problem]
+        rivals = [
+            (cost(row), point)
+            for point, row in self._shown.items()
+            if row["status"] == "ok" and all(point[i] == current[i] for i in problem)
+        ]
+        notes, best = provenance_of(self._shown.values()), None
+        disagree = len({self._shown[point]["reference"] for _, point in rivals}) > 1
+        if disagree:
+            notes.append("Configurations disagree about the answer, so none is best: give expect=")
+        elif rivals and self._shown[rivals[0][1]]["backend"] != "emulator":
+            point = min(rivals, key=lambda rival: rival[0])[1]
+            best = self._shown[point]
+            knobs = (
+                f"{label(name)} {value_label(name, value)}" for name, value in zip(self._knobs, point, strict=True)
+            )
+            notes.append(f"Best so far (dashed): {', '.join(knobs)}")
+        data = curve_data(list(self._knobs), self._shown.items(), current, best)
+        data["origin"] = [{"text": "\n".join(notes)}]
+        if self._has_grid:
+            row = self._shown.get(current)
+            wave_size = dispatch(DeviceSpec("", row["arch"]), row["wave_size"]).hardware_size if row else 0
+            data |= placement_data(row, wave_size)
+        return data
+
+    def _run(self, points: list[dict[str, Any]]) -> None:
+        def finished(index: int, row: Row) -> None:
+            point = self._point(points[index])
+            with self._drawing:
+                self._rows.append(row)
+                if not self._recorded:
+                    self._shown[point] = row
+                self.chart.set_data(self._datasets())
+                if len(points) == 1 or point == self._point(self.config):
+                    self.message.value = _verdict(row)
+
+        session = Session(self._job, **self._options)
+        self._sessions.add(session)
+        try:
+            session.run(points, finished)
+        finally:
+            self._sessions.discard(session)
+
+    def _run_current(self) -> None:
+        self._run([self.config])
+
+    def _run_sweep(self) -> None:
+        name, config = self._swept, self.config
+        self._run([config | {name: value} for _, value in self.controls[name].options])
+
+    def sweep(self, name: str) -> None:
+        """Try every value of one knob in the background, with the others as they are."""
+        if name not in self.controls:
+            raise ValueError(f"{name!r} is not one of this explorer's knobs: {', '.join(self.controls)}")
+        self._swept = name
+        self._sweeps.request()
+
+    def stop(self) -> None:
+        """End the sweep and any run in progress. Finished rows stay."""
+        self._moves.cancel()
+        self._sweeps.cancel()
+        for session in list(self._sessions):
+            session.stop.set()
+            self.message.value = paragraph("stopped")
+
+    def wait(self) -> None:
+        self._moves.wait()
+        self._sweeps.wait()
+
+    def close(self) -> None:
+        if hasattr(self, "_sweeps"):  # ipywidgets also closes one that was never finished
+            self.stop()
+        super().close()
+
+
+def explore(job: Job, /, **knobs: Any) -> Explorer:
+    """Controls for a job's knobs. Each keyword adds a knob or gives one other values, or is an option of `sweep`."""
+    options, knobs = split_options(knobs)
+    return Explorer(job, knobs, options)

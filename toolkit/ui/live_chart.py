@@ -1,0 +1,84 @@
+"""An Altair chart as a widget that needs no network and updates in place."""
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import altair as alt
+import anywidget
+import traitlets
+
+from ..paths import cache_path
+from ..runtime.variant import shipped
+
+# Text takes the page's colour, so one chart suits the light theme and the dark.
+_TEXT = {"labelColor": "currentColor", "titleColor": "currentColor"}
+_FAINT = "rgba(128, 128, 128, 0.25)"
+_THEME = {
+    "background": "transparent",
+    "axis": {
+        **_TEXT,
+        "gridColor": _FAINT,
+        "domainColor": "gray",
+        "tickColor": "gray",
+        "titleFontWeight": "normal",
+    },
+    "legend": {**_TEXT, "labelLimit": 260},
+    "header": _TEXT,
+    "title": {"color": "currentColor", "subtitleColor": "currentColor", "anchor": "start"},
+    "text": {"color": "currentColor"},
+}
+
+
+@cache
+def bundle() -> str:
+    """Vega with the widget's script. Making it takes a second, so it is kept on disk."""
+    script = shipped("ui/live_chart.js")
+    version = alt.SCHEMA_VERSION.rpartition(".")[0]
+    path = Path(cache_path(f"vega-{version}-{hashlib.sha256(script.encode()).hexdigest()[:16]}.js"))
+    if not path.exists():
+        import vl_convert
+
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as file:
+            file.write(vl_convert.javascript_bundle(script))
+        os.replace(file.name, path)
+    return path.read_text(encoding="utf-8")
+
+
+class LiveChart(anywidget.AnyWidget):
+    state = traitlets.Dict().tag(sync=True)  # one trait, so that a specification never meets another's data
+
+    def __init__(self) -> None:
+        self._esm = bundle()
+        super().__init__(state={"spec": "", "datasets": "{}"})
+
+    @property
+    def datasets(self) -> dict[str, list[dict[str, Any]]]:
+        return json.loads(self.state["datasets"])
+
+    def set_data(self, datasets: Mapping[str, Any], spec: str | None = None) -> None:
+        self.state = {"spec": spec or self.state["spec"], "datasets": json.dumps(datasets, allow_nan=False)}
+
+    def set_chart(self, chart: alt.TopLevelMixin, named: Mapping[str, Any] | None = None) -> None:
+        """Show `chart`, whose `alt.NamedData` are in `named`. If only its data is new, the view is kept."""
+        with alt.data_transformers.disable_max_rows():
+            spec = chart.to_dict(validate=False)
+        inline, datasets = spec.pop("datasets", {}), dict(named or {})
+        text = json.dumps(spec | {"config": _THEME | spec.get("config", {})})
+        # Altair names data by its content, which would make every update a new specification.
+        for number, (name, rows) in enumerate(inline.items()):
+            text = text.replace(name, f"table{number}")
+            datasets[f"table{number}"] = rows
+        self.set_data(datasets, text)
+
+
+def show(chart: alt.TopLevelMixin) -> LiveChart:
+    """Any Altair chart, drawn with no network and in the page's own theme."""
+    widget = LiveChart()
+    widget.set_chart(chart)
+    return widget

@@ -1,0 +1,78 @@
+"""The words and colours that mean the same in every chart."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+# From the Okabe-Ito palette, which colour-blind readers can tell apart.
+MEASURED, CURRENT, BEST, FAILED, MODELLED = "#3d8fc6", "#e69f00", "#009e73", "#d55e00", "#999999"
+SERIES = [MEASURED, "#cc79a7", "#8c6d31", "#7b6fd0", MODELLED, "#56c4d9", "#b5b530", "#e7969c"]
+
+_LABELS = {
+    "vcores_per_wgp": "vcoresPerWgp",
+    "blocks_per_cu": "blocks/CU",
+    "block_size": "block size (threads)",
+    "wave_size": "wave size",
+    "time_us": "time (µs)",
+    "gb_per_s": "memory bandwidth (GB/s)",
+    "items_per_s": "items per second",
+    "shared_bytes": "LDS (bytes)",
+    "billion_keys_per_s": "billion keys per second",
+    "loss": "slower than the best by",
+    "UNROLL": "unroll",
+    "LANES": "lanes per key",
+    "message_kib": "message (KiB)",
+    "items": "loop iterations",
+}
+
+
+def label(name: str) -> str:
+    return _LABELS.get(name, name.replace("_", " ") if name.islower() else name)
+
+
+def value_label(name: str, value: Any) -> str:
+    if isinstance(value, tuple):
+        return " x ".join(map(str, value))
+    if pd.isna(value):
+        return "cover" if name in ("blocks", "blocks_per_cu", "vcores_per_wgp") else "unset"
+    return str(value)
+
+
+def provenance_of(rows: Iterable[Mapping[str, Any]]) -> list[str]:
+    """Where numbers come from, and what to bear in mind, as the lines of a chart's subtitle."""
+    origins, cautions = {}, {}
+    for row in rows:
+        if row["backend"] == "emulator":
+            origins["Emulated on the CPU: these are not GPU times"] = None
+        else:
+            origins[f"{'Recorded' if row.get('recorded') is True else 'Measured'} on {row['device']}"] = None
+        if row["wave_mode"] in ("split", "paired"):
+            cautions[
+                f"Times for {row['wave_mode']} waves include the imitation, and do not predict native hardware"
+            ] = None
+        if row["status"] == "ok" and not row["checked"]:
+            cautions["No reference was given"] = None
+    return [*origins, *cautions]
+
+
+def _kinds_of_row(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return (
+        table.filter(["backend", "device", "recorded", "wave_mode", "status", "checked"])
+        .drop_duplicates()
+        .to_dict("records")
+    )
+
+
+def origin(table: pd.DataFrame) -> str:
+    """Whether a table was measured, recorded or emulated, and on what."""
+    return provenance_of(_kinds_of_row(table))[0]
+
+
+def title(text: str, table: pd.DataFrame, *notes: str) -> alt.Title:
+    return alt.Title(text or " ", subtitle=[*provenance_of(_kinds_of_row(table)), *notes])
+
+
+def series_colour(field: str) -> alt.Color:
+    return alt.Color(f"{field}:N", scale=alt.Scale(range=SERIES), title=label(field))
