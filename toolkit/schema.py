@@ -11,15 +11,7 @@ from .geometry.device import DeviceSpec
 Row = dict[str, Any]
 
 STATUSES = ("ok", "wrong", "infeasible", "compile_error", "crashed", "timeout")
-LAUNCH_KNOBS = (
-    "block_size",
-    "blocks",
-    "blocks_per_cu",
-    "vcores_per_wgp",
-    "wave_size",
-    "launch_bounds",
-    "cu_mode",
-)
+LAUNCH_KNOBS = ("block_size", "blocks", "blocks_per_cu", "vcores_per_wgp", "wave_size", "launch_bounds", "cu_mode")
 GRID_KNOBS = ("blocks", "blocks_per_cu", "vcores_per_wgp")
 
 # A row holds its knobs, then these, then a workload's own metrics.

@@ -36,7 +36,10 @@ def test_a_figure_to_maximise_with_ties():
 
 def test_each_failure_is_a_row():
     job = shell(
-        "case $M in 1) echo oops >&2; exit 3;; 2) kill -SEGV $$;; 3) echo t=1;; 4) echo PASS t=nan;; *) echo PASS t=2;; esac",
+        (
+            "case $M in 1) echo oops >&2; exit 3;; 2) kill -SEGV $$;; 3) echo t=1;; 4) echo PASS t=nan;; *) "
+            "echo PASS t=2;; esac"
+        ),
         figure=r"t=(\S+)",
         unit="s",
         expect="PASS",
@@ -60,10 +63,7 @@ def test_a_timeout_ends_the_whole_process_group(tmp_path):
 def test_arguments_and_values_reach_the_program_as_text(tmp_path):
     script = "import os, sys; print(sys.argv[1], os.environ['V'])"
     job = tk.Program(
-        [sys.executable, "-Sc", script, "; touch a"],
-        cwd=tmp_path,
-        expect=r"^; touch a \$\(touch b\)$",
-        repeats=1,
+        [sys.executable, "-Sc", script, "; touch a"], cwd=tmp_path, expect=r"^; touch a \$\(touch b\)$", repeats=1
     )
     assert tk.measure(job, V="$(touch b)").status == "ok"
     assert not list(tmp_path.iterdir())

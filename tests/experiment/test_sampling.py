@@ -19,13 +19,7 @@ def test_one_sample_has_no_known_noise():
 
 @pytest.mark.parametrize(
     ("mean_us", "noise", "least", "most"),
-    [
-        (20, 0, 15, 15),
-        (20, 0.06, 19, 199),
-        (20, 0.6, 300, 500),
-        (900, 0.2, 9, 16),
-        (1e6, 0.2, 3, 3),
-    ],
+    [(20, 0, 7, 7), (20, 0.06, 11, 199), (20, 0.6, 300, 500), (900, 0.2, 9, 16), (1e6, 0.2, 3, 3)],
 )
 def test_sampling_goes_on_until_the_median_is_known_or_time_is_up(mean_us, noise, least, most, rng):
     times_us = collect(lambda count: (mean_us * rng.lognormal(0, noise, count)).tolist(), mean_us)

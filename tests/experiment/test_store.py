@@ -81,11 +81,7 @@ def test_a_file_cut_at_any_byte_loses_only_the_row_being_written(saxpy, store):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [
-        ("my notes", "not a results file"),
-        ("[1]\n", "line 1"),
-        ('{"format": 2, "rows": []}\n', "format 2.*upgrade"),
-    ],
+    [("my notes", "not a results file"), ("[1]\n", "line 1"), ('{"format": 2, "rows": []}\n', "format 2.*upgrade")],
 )
 def test_other_files_are_refused_and_left_alone(saxpy, tmp_path, text, message):
     (path := tmp_path / "other").write_text(text)
@@ -95,7 +91,10 @@ def test_other_files_are_refused_and_left_alone(saxpy, tmp_path, text, message):
 
 
 def test_two_writers_at_once(store):
-    script = "import sys, toolkit as tk; tk.sweep(tk.Program(['true'], repeats=1), W=sys.argv[1], N=range(60), store=sys.argv[2])"
+    script = (
+        "import sys, toolkit as tk; tk.sweep(tk.Program(['true'], repeats=1), W=sys.argv[1], "
+        "N=range(60), store=sys.argv[2])"
+    )
     env = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     writers = [subprocess.Popen([sys.executable, "-c", script, name, store], env=env) for name in "ab"]
     assert [writer.wait() for writer in writers] == [0, 0]

@@ -25,6 +25,9 @@ def test_suggestions_run_right_and_keep_given_knobs(saxpy):
 
 
 def test_a_kernel_that_does_not_stride_gets_a_covering_grid():
-    source = 'extern "C" __global__ void k(int* y, int n) { int i = blockIdx.x * blockDim.x + threadIdx.x; if (i < n) y[i] = 1; }'
+    source = (
+        'extern "C" __global__ void k(int* y, int n) '
+        "{ int i = blockIdx.x * blockDim.x + threadIdx.x; if (i < n) y[i] = 1; }"
+    )
     job = tk.Workload(source, "k", {"y": np.zeros(10**6, "i"), "n": 10**6}, size=10**6, expect={"y": 1})
     assert tk.measure(job, **tk.suggest(job)).status == "ok"

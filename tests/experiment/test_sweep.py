@@ -53,15 +53,7 @@ def is_alive(pid):
 
 def test_each_kind_of_failure_costs_one_row():
     table = tk.sweep(trouble(), MODE=[0, 1, 2, 3, 4, 5, 7], timeout=1.5)
-    assert table.status.tolist() == [
-        "ok",
-        "compile_error",
-        "infeasible",
-        "crashed",
-        "timeout",
-        "crashed",
-        "ok",
-    ]
+    assert table.status.tolist() == ["ok", "compile_error", "infeasible", "crashed", "timeout", "crashed", "ok"]
     for reason, words in zip(table.reason[1:6], ["error", "LDS", "", "after 1.5 s", "write outside"], strict=True):
         assert reason
         assert words in reason
@@ -81,15 +73,14 @@ def test_an_unchecked_emulator_still_loses_only_the_row(monkeypatch):
 
 def test_launches_that_cannot_happen_are_infeasible_rows(saxpy):
     job = saxpy(
-        constraints={"no odd grids": lambda c: c.blocks % 2 == 0},
-        shared_bytes=lambda c: 10**6 * (c.blocks == 4),
+        constraints={"no odd grids": lambda c: c.blocks % 2 == 0}, shared_bytes=lambda c: 10**6 * (c.blocks == 4)
     )
     points = [{"blocks": 2, "block_size": 2048}, {"blocks": 3}, {"blocks": 4}, {"blocks": 2**31}]
     table = tk.sweep(job, points)
     assert set(table.status) == {"infeasible"}
     for reason, words in zip(table.reason, ["at most 1024", "no odd grids", "1000000 bytes", "along x"], strict=True):
         assert words in reason
-    with pytest.raises(ValueError, match="no configuration is ok. infeasible"):
+    with pytest.raises(ValueError, match=r"no configuration is ok\. infeasible"):
         tk.best(table)
 
 

@@ -230,10 +230,7 @@ def test_several_launches_with_functions_a_check_and_metrics():
 
     job = tk.Workload(
         source,
-        [
-            tk.Launch("count", ["partials", "x", "n"]),
-            tk.Launch("finish", ["total", "partials", "count"], 1, 1),
-        ],
+        [tk.Launch("count", ["partials", "x", "n"]), tk.Launch("finish", ["total", "partials", "count"], 1, 1)],
         args={
             "x": data,
             "n": lambda c: c.length,

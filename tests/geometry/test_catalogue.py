@@ -38,12 +38,7 @@ def test_every_product_finds_itself_and_has_occupancy_rules():
 
 
 def test_partitions():
-    assert [tk.spec("MI300X", mode).compute_units for mode in ("SPX", "dpx", "QPX", "CPX")] == [
-        304,
-        152,
-        76,
-        38,
-    ]
+    assert [tk.spec("MI300X", mode).compute_units for mode in ("SPX", "dpx", "QPX", "CPX")] == [304, 152, 76, 38]
     with pytest.raises(ValueError, match="'TPX' is not one of 'SPX', 'DPX'"):
         tk.spec("MI300X", "TPX")
     with pytest.raises(ValueError, match="no partition modes"):

@@ -34,11 +34,7 @@ kernels = st.fixed_dictionaries(
 )
 def test_whole_blocks_beside_the_compilers_figure(arch, block_size, registers, extra, blocks, per_cu, compiler):
     found = tk.occupancy(arch, np.int64(block_size), np.uint8(registers), **extra)
-    assert (found.blocks_per_unit, found.blocks_per_cu, found.compiler_waves_per_simd) == (
-        blocks,
-        per_cu,
-        compiler,
-    )
+    assert (found.blocks_per_unit, found.blocks_per_cu, found.compiler_waves_per_simd) == (blocks, per_cu, compiler)
 
 
 @pytest.mark.parametrize("arch", ["gfx942", "gfx1100", "sm_75"])

@@ -52,10 +52,7 @@ def test_the_process_environment_is_the_default(monkeypatch):
         ({"mode": "no-loop", "reduction_bytes": 8}, "needs mode"),
         ({"trip_count": -1}, "trip_count=-1"),
         ({"mode": "no-loop", "trip_count": 2**41}, "can count only"),
-        (
-            {"rules": "rocm-before", "reduction_bytes": 8, "thread_limit": 1024, "trip_count": 10**6},
-            "0 blocks",
-        ),
+        ({"rules": "rocm-before", "reduction_bytes": 8, "thread_limit": 1024, "trip_count": 10**6}, "0 blocks"),
     ],
 )
 def test_launches_outside_the_model_are_refused(bad, message):

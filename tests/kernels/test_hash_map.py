@@ -25,8 +25,7 @@ def operations(dtype):
 
 @both_waves
 @pytest.mark.parametrize(
-    ("key_dtype", "value_dtype", "load"),
-    [("int32", "int32", 0.95), ("int64", "uint32", 0.5), ("uint32", "int64", 0.9)],
+    ("key_dtype", "value_dtype", "load"), [("int32", "int32", 0.95), ("int64", "uint32", 0.5), ("uint32", "int64", 0.9)]
 )
 @settings(max_examples=25)
 @given(st.data())

@@ -8,7 +8,7 @@ def one_per_cu(device, mode, trip_count, reduction_bytes):
 
 
 def test_every_shape_is_right_at_awkward_lengths_and_both_wave_sizes():
-    knobs = {"items": [1, 255, 70_001], "block_size": [32, 192], "wave_size": ..., "blocks": [3, None]}
+    knobs = {"items": [1, 255, 15_001], "block_size": [32, 192], "wave_size": ..., "blocks": [3, None]}
     table = tk.sweep(tk.openmp_loop(), MODE=..., **knobs)
     lone_warp = (table.wave_mode == "paired") & (table.block_size == 32)
     uncovered = (table.MODE == "no_loop") & (table.blocks * table.block_size < table["items"])

@@ -34,11 +34,7 @@ def test_lengths_around_every_hunk_and_odd_offsets(backend, rng, wave_size, unro
 
 def test_in_place_shifted_and_strided_destinations(backend, rng):
     host = rng.random(9000, np.float32)
-    for make in (
-        lambda x: (x[:4000], x[:4000]),
-        lambda x: (x[:4000], x[4:4004]),
-        lambda x: (x[:4000], x[:8000:2]),
-    ):
+    for make in (lambda x: (x[:4000], x[:4000]), lambda x: (x[:4000], x[4:4004]), lambda x: (x[:4000], x[:8000:2])):
         x, expected = backend.xp.array(host), host.copy()
         source, out = make(x)
         assert tk.reduce_copy([source, source], out=out) is out

@@ -12,7 +12,10 @@ def test_every_task_runs_once_from_1_to_128_vcores(work):
 
 
 def test_a_full_queue_spills_and_never_hangs():
-    body = "atomicAdd(seen + task, width); if (task == 0) for (int i = 1 + fiber; i < 2001; i += width) spawn(i, 1 + i % 32);"
+    body = (
+        "atomicAdd(seen + task, width); if (task == 0) for (int i = 1 + fiber; i < 2001; i += width) "
+        "spawn(i, 1 + i % 32);"
+    )
     expected = (1 + np.arange(2001) % 32) ** 2
     expected[0] = 32**2
     job = tk.task_scheduler(

@@ -49,7 +49,9 @@ class Bench:
     def keep_only(self, tokens: set[str]) -> None:
         if self._uploads.keep_only(tokens) or not tokens:
             self._references.clear()
-            self._backend.release_memory()
+
+    def release_memory(self) -> None:
+        self._backend.release_memory()
 
     def precompile(self, variants: list[Variant]) -> Fields:
         def compile_one(variant: Variant) -> None:
@@ -147,10 +149,7 @@ class Bench:
             if plan.arguments[name].shape != trial.plan.arguments[name].shape:
                 raise ValueError(f"{name}'s shape depends on the grid: make it a tk.Scratch, or give expect=")
             tolerance = tolerance_for(self._backend.to_host(spaced_sample(covering.typed(name))), *plan.tolerance)
-            wanted[name] = (
-                covering.arrays[name].data,
-                tolerance._replace(allow_nan=name in trial.plan.nan_inputs),
-            )
+            wanted[name] = (covering.arrays[name].data, tolerance._replace(allow_nan=name in trial.plan.nan_inputs))
         layout = [(name, plan.arguments[name].shape, plan.arguments[name].dtype) for name in names]
         for label, known_layout, known in self._references:
             if known_layout == layout and not covering.difference(known):

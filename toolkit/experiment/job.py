@@ -73,11 +73,7 @@ class Job(ABC):
         return next((why for why, holds in self.constraints.items() if not holds(values)), None)
 
     def row(
-        self,
-        config: Mapping[str, Any],
-        worker: Worker,
-        settings: Settings,
-        stop: threading.Event | None = None,
+        self, config: Mapping[str, Any], worker: Worker, settings: Settings, stop: threading.Event | None = None
     ) -> Row:
         """Measure one whole configuration. Call it on the worker's own thread."""
         machine = worker.machine()

@@ -105,11 +105,7 @@ class Program(Job):
         files = {path: os.stat(path) for path in (self._executable, *named) if os.path.isfile(path)}
         digests = [_file_digest(path, stat.st_ctime_ns, stat.st_size) for path, stat in files.items()]
         env = [(k, v) for k, v in self._environment(config).items() if k in self.env or k.startswith(_RUNTIME_PREFIXES)]
-        reading = (
-            [pattern and pattern.pattern for pattern in (self.figure, self.expect)],
-            self.unit,
-            self.goal,
-        )
+        reading = ([pattern and pattern.pattern for pattern in (self.figure, self.expect)], self.unit, self.goal)
         return digest_of(self.command, self.cwd, digests, sorted(env), reading, self.repeats)
 
     def _read(self, run: Row, timeout_s: float) -> tuple[float, float]:

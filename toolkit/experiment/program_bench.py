@@ -47,6 +47,9 @@ class ProgramBench:
     def keep_only(self, tokens: set[str]) -> None:
         """A program has no uploads."""
 
+    def release_memory(self) -> None:
+        """Nor does it hold device memory between runs."""
+
     def run(self, command: list[str], env: dict[str, str], cwd: str, timeout_s: float) -> dict[str, Any]:
         self._channel.send("phase", "waiting")
         # A file, not a pipe: a child left behind would hold a pipe open.

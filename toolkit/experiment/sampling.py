@@ -8,7 +8,7 @@ import numpy as np
 MOST_SAMPLES, MOST_PER_BATCH = 2000, 32
 # Sampling stops once the median's standard error is PRECISION_US, or for a long kernel the same share of its
 # time as that is of LONG_US, or when the budget is spent. A finer precision stretches the budget to match.
-PRECISION_US, LONG_US, BUDGET_US = 0.15, 15, 10_000
+PRECISION_US, LONG_US, BUDGET_US = 0.05, 5, 10_000
 # A configuration this much slower than the best is not worth repeating, unless it is quick anyway.
 DROP_FACTOR, DROP_ABOVE_US = 20, 5_000
 
@@ -34,7 +34,7 @@ def collect(take: Callable[[int], list[float]], estimate_us: float, precision_us
     """Call `take(count)` for more times, until their median is settled."""
     if estimate_us > BUDGET_US:
         return [time_us for _ in range(3) for time_us in take(1)]
-    times_us = take(5 if estimate_us > 100 else 15)
+    times_us = take(5 if estimate_us > 100 else 7)
     while len(times_us) < MOST_SAMPLES and (left_us := BUDGET_US * PRECISION_US / precision_us - sum(times_us)) > 0:
         median, noise, count = summarise(times_us)
         needed = (1.253 * noise * median / (precision_us * max(1, median / LONG_US))) ** 2

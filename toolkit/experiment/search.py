@@ -94,13 +94,7 @@ class _Model:
         if refit:
             bounds = [(-9, 5)] * len(self._logs)
             self._logs = minimize(
-                self._misfit,
-                self._logs,
-                (squared, y),
-                "L-BFGS-B",
-                True,
-                bounds=bounds,
-                options={"maxiter": 8},
+                self._misfit, self._logs, (squared, y), "L-BFGS-B", True, bounds=bounds, options={"maxiter": 8}
             ).x
         whitener = solve_triangular(
             np.linalg.cholesky(self._covariance(self._logs, squared)[0]), np.eye(len(y)), lower=True
@@ -148,8 +142,7 @@ def search(
             kept = np.argsort(costs, kind="stable")
             if len(kept) > MOST_MODELLED:
                 kept = np.r_[
-                    kept[: MOST_MODELLED // 2],
-                    rng.choice(kept[MOST_MODELLED // 2 :], MOST_MODELLED // 2, False),
+                    kept[: MOST_MODELLED // 2], rng.choice(kept[MOST_MODELLED // 2 :], MOST_MODELLED // 2, False)
                 ]
             pool = np.concatenate([rng.integers(len(space), size=POOL), *(neighbours(seen[i]) for i in kept[:LEADERS])])
             pool = np.unique(pool[untried[pool]])

@@ -12,8 +12,8 @@ from typing import Any
 
 from .channel import Channel
 
-# An idle worker gives its device memory back after this long.
-IDLE_S = 120
+# A worker gives back its spare device memory after a pause, and its uploads too once it is idle.
+PAUSE_S, IDLE_S = 2, 120
 
 
 def _portable(error: Exception) -> Exception:
@@ -52,8 +52,12 @@ def serve(descriptor: str, parent_pid: str, gpu_index: str) -> None:
     with suppress(EOFError, ConnectionError):
         channel.send("done", bench.machine)
         while True:
-            if not channel.poll(IDLE_S):
-                bench.keep_only(set())
+            # Not between rows: freeing device memory just before a timing can disturb it.
+            if not channel.poll(PAUSE_S):
+                bench.release_memory()
+                if not channel.poll(IDLE_S):
+                    bench.keep_only(set())
+                    bench.release_memory()
             method, arguments, live_tokens = channel.receive()
             bench.keep_only(live_tokens)
             try:

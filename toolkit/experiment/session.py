@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from dataclasses import replace
+from math import inf
 from typing import Any
 
 from ..schema import Row
@@ -53,7 +54,7 @@ class Session:
     def _note(self, config: Configuration, row: Row) -> None:
         if row["status"] == "ok":
             problem = self._problem(config)
-            self._best_us[problem] = min(row["time_us"], self._best_us.get(problem, row["time_us"]))
+            self._best_us[problem] = min(row["time_us"], self._best_us.get(problem, inf))
 
     def _saved(self, config: Configuration) -> Row | None:
         key = self._store and store_key(self.job, config, self.machine, self.settings)
@@ -86,7 +87,7 @@ class Session:
                 upcoming = [configs[index] for index in batch] if len(batch) > 1 else []
             if batch and not self.stop.is_set():
                 config = configs[index := batch.popleft()]
-                settings = replace(self.settings, best_us=self._best_us.get(self._problem(config), float("inf")))
+                settings = replace(self.settings, best_us=self._best_us.get(self._problem(config), inf))
                 running[lane(row_task, config, settings, upcoming, bool(self._store))] = number, index
 
         try:

@@ -60,7 +60,7 @@ class Snapshot:
     @cached_property
     def has_nan(self) -> bool:
         """Whether NaN is part of the data. An array of nothing else is the caller's own poison."""
-        return self.dtype.kind in "fc" and 0 < np.count_nonzero(np.isnan(self.array)) < self.array.size
+        return self.dtype.kind in "fc" and 0 < int(np.count_nonzero(np.isnan(self.array))) < self.array.size
 
     def bytes(self) -> Any:
         return self.array.reshape(-1).view(np.uint8)
@@ -70,7 +70,7 @@ def _revive(array: Array, token: str) -> Snapshot:
     return LIVE.get(token) or Snapshot(array, token)
 
 
-class _Fingerprinter(cloudpickle.Pickler):  # type: ignore[misc]
+class _Fingerprinter(cloudpickle.Pickler):
     """Pickles a function by what it does, leaving out the file name, which differs for each run of a cell."""
 
     def reducer_override(self, value: Any) -> Any:

@@ -73,7 +73,7 @@ def sweep(job: Job, points: Iterable[Mapping[str, Any]] | None = None, /, **knob
 
     - `timeout`: seconds for a launch (default 10) or for a program's run (default 60).
     - `cache`: `"warm"`, or `"cold"` to flush the caches before each sample.
-    - `precision_us`: the standard error to sample down to (default 0.15, which is 1% above 15 µs).
+    - `precision_us`: the standard error to sample down to (default 0.05, which is 1% above 5 µs).
     - `store`: a file that each row is saved in as it finishes, and whose rows are reused.
     - `client`: a Dask client to run the rows on.
     """

@@ -45,13 +45,7 @@ class Worker:
             package_root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
             paths = [*map(os.path.abspath, sys.path), package_root]
             self._process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-c",
-                    _START,
-                    *map(str, (theirs.fileno(), os.getpid(), self._gpu_index)),
-                    *paths,
-                ],
+                [sys.executable, "-c", _START, *map(str, (theirs.fileno(), os.getpid(), self._gpu_index)), *paths],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 start_new_session=True,  # interrupting a cell must not reach it

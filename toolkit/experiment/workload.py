@@ -76,7 +76,7 @@ class Workload(Job):
         name = name or own_name
         if not name:
             raise TypeError("give the kernel's name, as in tk.Workload(source, 'saxpy', args={...})")
-        listed = [name] if isinstance(name, str | Launch) else name
+        listed: Sequence[Any] = [name] if isinstance(name, str | Launch) else name
         self.launches = [Launch(each) if isinstance(each, str) else each for each in listed]
         self.title, self.recording = title or self.launches[0].name, recording
         self.arguments = Arguments({} if args is None else args, expect or {}, outputs, rtol, atol)
@@ -164,14 +164,8 @@ class Workload(Job):
             usual["block_size"] = Knob([(8, 8), (16, 8), (16, 16), (32, 8), (64, 4), (32, 16), (32, 32)], (16, 16))
         else:
             grids = self.values_of("blocks_per_cu")
-            usual |= {
-                "blocks_per_cu": Knob(grids, grids[0]),
-                "block_size": Knob(self.values_of("block_size"), 256),
-            }
-        fixed = {
-            "block_size": self._launches_set("block_size"),
-            "blocks_per_cu": self._launches_set("blocks"),
-        }
+            usual |= {"blocks_per_cu": Knob(grids, grids[0]), "block_size": Knob(self.values_of("block_size"), 256)}
+        fixed = {"block_size": self._launches_set("block_size"), "blocks_per_cu": self._launches_set("blocks")}
         return {name: knob for name, knob in usual.items() if not fixed[name]} | self.knobs
 
     def is_single(self, name: str, value: Any) -> bool:
@@ -201,8 +195,7 @@ class Workload(Job):
     @staticmethod
     def _block(launch: Launch, values: Mapping[str, Any]) -> tuple[int, ...]:
         return extent(
-            "block_size",
-            values["block_size"] if launch.block_size is None else Derived(launch.block_size)(values),
+            "block_size", values["block_size"] if launch.block_size is None else Derived(launch.block_size)(values)
         )
 
     def _grid(self, launch: Launch, values: Mapping[str, Any], block: tuple[int, ...]) -> tuple[int, ...]:

@@ -210,12 +210,7 @@ def suggest_block_size(
     wave_size = occupancy(device, 1, registers, **resources).demand.wave_size
     largest = min(whole("max_block_size", max_block_size, wave_size), MAX_BLOCK_SIZE)
     waves, _, _, size = max(
-        (
-            occupancy(device, size, registers, **resources).waves_per_unit,
-            size.bit_count() == 1,
-            -abs(size - 256),
-            size,
-        )
+        (occupancy(device, size, registers, **resources).waves_per_unit, size.bit_count() == 1, -abs(size - 256), size)
         for size in range(wave_size, largest + 1, wave_size)
     )
     return size if waves else 0

@@ -141,9 +141,7 @@ def _rocm_before(k: Launch) -> int:
             per_cu = _before_reduction_per_cu(k) if reduction else k.variable(_AMDGPU + "BIG_JUMP_LOOP_TEAMS_PER_CU", 0)
             most = k.cus * per_cu or k.variable(_AMDGPU + "BIG_JUMP_LOOP_MAX_TOTAL_TEAMS", _JUMP_MAX_BLOCKS, least=1)
             blocks = k.cap(
-                k.choose(k.covering(), _ONE_EACH),
-                most,
-                f"{per_cu} per CU" if per_cu else "the big-jump limit",
+                k.choose(k.covering(), _ONE_EACH), most, f"{per_cu} per CU" if per_cu else "the big-jump limit"
             )
         if reduction:
             return k.cap(blocks, k.cus * min(32, 2048 // k.max_threads), "the reduction's ceiling")

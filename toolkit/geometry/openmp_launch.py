@@ -97,10 +97,7 @@ class Launch:
         if not self.thread_limit:
             wanted, why = self.preferred_threads, "the kernel's preferred size"
         elif self.mode == "generic":
-            wanted, why = (
-                self.thread_limit + self.device.wave_size,
-                "thread_limit and a wave for the main thread",
-            )
+            wanted, why = (self.thread_limit + self.device.wave_size, "thread_limit and a wave for the main thread")
         else:
             wanted, why = self.thread_limit, "thread_limit"
         self.resize(wanted, why)

@@ -37,11 +37,6 @@ def is_cupy(x: Any) -> bool:
     return type(x).__module__ == "cupy"
 
 
-def overlaps_partly(array: Any, others: list[Any]) -> bool:
-    """Whether a contiguous CuPy array shares some memory, but not all, with another of its size."""
-    return any(0 < abs(array.data.ptr - other.data.ptr) < array.nbytes for other in others)
-
-
 def backend_for(x: Any) -> tuple[Backend, Any]:
     """The back end that holds or should take `x`, and `x` there in C order."""
     if is_cupy(x):
@@ -56,4 +51,4 @@ def backend_for(x: Any) -> tuple[Backend, Any]:
     if dtype not in C_TYPES and dtype != np.float16:
         raise TypeError(f"an array of {array.dtype} cannot go to a kernel: use a boolean or numeric dtype")
     backend = select_backend()
-    return backend, backend.xp.asarray(np.require(array, dtype, "CA"))
+    return backend, backend.xp.asarray(np.require(array, dtype, ["C", "A"]))

@@ -39,7 +39,7 @@ def _of_workload(job: Workload, device: DeviceSpec, wave_size: int, **more: int)
 
 def shipped_variants(device: DeviceSpec, wave_size: int) -> dict[str, Variant]:
     """By a label that names the study and its macros."""
-    wave, variants = dispatch(device, wave_size), {}
+    wave, variants = dispatch(device, wave_size), dict[str, Variant]()
     jobs = [reduction(1), openmp_loop(), openmp_reduction(), reduce_copy.rccl_reduce_copy(), overhead()]
     for job in (*jobs, *(scheduler(work, 4) for work in WORK)):
         variants |= _of_workload(job, device, wave_size)
@@ -75,8 +75,7 @@ def shipped_variants(device: DeviceSpec, wave_size: int) -> dict[str, Variant]:
         layout = default_layout(key_bytes, value_bytes, load, 10**8 if load > 0.5 else 1)._replace(item_bytes=key_bytes)
         parts = [part for part in hash_table.KERNELS if part != "hash_multi.cu" or value_bytes == 4]
         whole = layout.variant("", device, wave_size)._replace(
-            source=hash_table.source(*parts),
-            names=tuple(name for part in parts for name in hash_table.KERNELS[part]),
+            source=hash_table.source(*parts), names=tuple(name for part in parts for name in hash_table.KERNELS[part])
         )
         variants[f"hash table {key_bytes}+{value_bytes} bytes, load {load}"] = whole
     return variants

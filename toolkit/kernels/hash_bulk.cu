@@ -117,7 +117,7 @@ build_regions(TABLE_PARAMETERS, const Slot* __restrict__ fine, const unsigned* c
          probe.advance(table.buckets, REGION_BUCKETS - 1)) {
       int at;
       const unsigned bucket = probe.bucket % REGION_BUCKETS;
-      if ((outcome = claim((Slot*)region + bucket * SLOTS, slot, probe.extra / 1024 % SLOTS, at)) != FULL) break;
+      if ((outcome = claim((Slot*)region + bucket * SLOTS, slot, probe.first_slot(), at)) != FULL) break;
       atomicOr(bits + bucket / 8, probe.bit());
     }
     added += outcome == ADDED;

@@ -1,12 +1,12 @@
 """Hash tables of 32- and 64-bit integers on the GPU: a map, a set and a multimap."""
 
 from contextlib import suppress
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from ..geometry.validate import one_of, whole
+from ..runtime.backend import Backend
 from ..runtime.choice import select_backend
 from .arrays import backend_for, is_cupy
 from .hash_table import BULK_TABLE_BYTES, NULL, REFUSED, ROWS, SIZE, Layout, Table
@@ -22,9 +22,13 @@ class TableFullError(ValueError):
 def default_layout(key_bytes: int, value_bytes: int, load_factor: float, capacity: int) -> Layout:
     """Larger buckets overflow less often. They cost more in the cache, but memory gives 64 bytes as fast as 32."""
     slot_bytes = Layout(key_bytes, value_bytes, 0, 0).slot_bytes
-    streamed = capacity * slot_bytes / load_factor >= BULK_TABLE_BYTES
-    bucket_bytes = max(64 if streamed else 32, slot_bytes * (4 if load_factor <= 0.6 else 8))
-    return Layout(key_bytes, value_bytes, bucket_bytes, bucket_bytes // 32, int(streamed))
+    in_memory = capacity * slot_bytes / load_factor >= BULK_TABLE_BYTES
+    bucket_bytes = max(64 if in_memory else 32, slot_bytes * (4 if load_factor <= 0.6 else 8))
+    return Layout(key_bytes, value_bytes, bucket_bytes, bucket_bytes // (32 if in_memory else 64) or 1)
+
+
+def _integer_dtype(name: str, dtype: Any) -> np.dtype[Any]:
+    return np.dtype(one_of(name, np.dtype(dtype).name, _DTYPES))
 
 
 class _HashTable:
@@ -39,16 +43,16 @@ class _HashTable:
         wave_size: int | None,
         item_bytes: int = 4,
     ) -> None:
-        if not isinstance(load_factor, Real) or not 0 < load_factor <= MOST_LOAD:
+        if not isinstance(load_factor, int | float | np.floating) or not 0 < load_factor <= MOST_LOAD:
             raise ValueError(f"load_factor={load_factor!r} must be above 0 and at most {MOST_LOAD}")
-        self.capacity, self.key_dtype = whole("capacity", capacity, 1), _integer_dtype("key_dtype", key_dtype)
-        layout = default_layout(self.key_dtype.itemsize, value_bytes, load_factor, self.capacity)._replace(
-            item_bytes=item_bytes
-        )
-        self._backend = select_backend()
-        self._xp = self._backend.xp
+        self.capacity = whole("capacity", capacity, 1)
+        self.key_dtype = _integer_dtype("key_dtype", key_dtype)
+        layout = default_layout(self.key_dtype.itemsize, value_bytes, load_factor, self.capacity)
+        layout = layout._replace(item_bytes=item_bytes)
+        self._backend: Backend = select_backend()
+        self._xp: Any = self._backend.xp
         self._recipe = self._backend, layout, self.capacity, float(load_factor), wave_size
-        self._table = Table(*self._recipe)
+        self._table: Table = Table(*self._recipe)
         self._most_keys = 0  # a bound on the size, which spares waiting for the GPU to learn it
         self._erasures = 0
         self._with_cupy = False
@@ -135,9 +139,8 @@ class _HashTable:
         keys = self._take("keys", keys, self.key_dtype)
         values = NULL if value_dtype is None else self._xp.empty(keys.shape, value_dtype)
         found = self._xp.empty(keys.shape, bool)
-        # A thread for each key, since a block that loops waits for its longest search on every round.
         threads = keys.size * self._table.layout.lanes
-        self._table.run("find", threads, keys, np.int64(keys.size), values, found, most_blocks=2**23)
+        self._table.run("find", threads, keys, np.int64(keys.size), values, found, thread_each=True)
         return values, found
 
     def contains(self, keys: Any) -> Any:
@@ -161,20 +164,11 @@ class _HashTable:
         return self._give(is_cupy(keys), lengths)
 
 
-def _integer_dtype(name: str, dtype: Any) -> np.dtype[Any]:
-    return np.dtype(one_of(name, np.dtype(dtype).name, _DTYPES))
-
-
 class HashSet(_HashTable):
     """A set with room for `capacity` keys."""
 
     def __init__(
-        self,
-        capacity: int,
-        key_dtype: Any = "int32",
-        *,
-        load_factor: float = 0.5,
-        wave_size: int | None = None,
+        self, capacity: int, key_dtype: Any = "int32", *, load_factor: float = 0.5, wave_size: int | None = None
     ) -> None:
         super().__init__(capacity, key_dtype, 0, load_factor, wave_size)
 
@@ -291,14 +285,7 @@ class HashMultimap(_HashTable):
         rows = tuple(self._xp.empty(size, dtype) for dtype in (self.key_dtype, self.value_dtype, bool))
         self._table.clear_counter(ROWS)
         self._table.run(
-            "retrieve",
-            keys.size,
-            self._nodes,
-            keys,
-            np.int64(keys.size),
-            np.bool_(outer),
-            *rows,
-            np.int64(size),
+            "retrieve", keys.size, self._nodes, keys, np.int64(keys.size), np.bool_(outer), *rows, np.int64(size)
         )
         return rows
 

@@ -15,9 +15,6 @@
 #ifndef LANES
 #define LANES 2
 #endif
-#ifndef STREAMED
-#define STREAMED 0
-#endif
 
 typedef unsigned long long u64;
 template <int BYTES> struct unsigned_of { typedef unsigned type; };
@@ -76,6 +73,8 @@ struct Probe {
     bucket = __umulhi(unsigned(hash >> 32), buckets);
     extra = unsigned(hash) >> 12;
   }
+  // Different keys start at different slots of a bucket, so that they seldom race for one.
+  __device__ unsigned first_slot() const { return extra / 1024 % SLOTS; }
   __device__ unsigned bit() const { return 1u << (bucket % 8 * 4 + (extra >> 18)); }
 
   // Double hashing within the region, if there are regions. Then jumps all over the table, and at last every
@@ -88,7 +87,7 @@ struct Probe {
   }
 };
 
-struct Found { long long index; Slot slot; unsigned probes; bool hit; };
+struct Found { long long index; Slot slot; unsigned probes; bool hit, holds; };
 
 // Returns the slot's number and contents in the lane that holds the match, and -1 elsewhere.
 // With several lanes to a key, the whole wave must call it, `asking` or not: they then share each vote,
@@ -102,7 +101,7 @@ __device__ __forceinline__ Found locate(const Table& table, Key key, bool asking
   Found found{-1};
   if (asking && key == EMPTY) {
     asking = false, found.probes = 1, found.hit = table.counters->has_empty_key;
-    if (found.hit && lane == 0) found.index = table.extra_slot(), found.slot = table.slots[found.index];
+    if (found.hit && lane == 0) found.holds = true, found.index = table.extra_slot(), found.slot = table.slots[found.index];
   }
   for (Probe probe(key, table.buckets); Voters::ballot(asking);) {
     bool holds = false, room = false;
@@ -111,8 +110,7 @@ __device__ __forceinline__ Found locate(const Table& table, Key key, bool asking
       const Pack* const packs = (const Pack*)(table.slots + first);
 #pragma unroll
       for (int p = 0; p < MINE / PER_PACK; p++) {
-        // A table beyond the cache would only push the overflow bits out of it.
-        const Pack pack = STREAMED ? wave::read_once(packs + p) : packs[p];
+        const Pack pack = packs[p];
 #pragma unroll
         for (int i = 0; i < PER_PACK; i++) {
           if (pack.at[i].key == key) found.slot = pack.at[i], found.index = first + p * PER_PACK + i, holds = true;
@@ -124,7 +122,7 @@ __device__ __forceinline__ Found locate(const Table& table, Key key, bool asking
     const bool hit = in_group(holds);
     // Until something is erased, a bucket with room has never overflowed, which saves reading its bits.
     const bool ends_here = in_group(room) && !table.erased;
-    found.hit |= hit;
+    found.hit |= hit, found.holds |= holds;
     asking = asking && !hit && !ends_here && table.overflow[probe.bucket / 8] & probe.bit() &&
              probe.advance(table.buckets, table.region_mask);
   }
@@ -132,6 +130,18 @@ __device__ __forceinline__ Found locate(const Table& table, Key key, bool asking
 }
 
 enum Outcome { FULL, PRESENT, ADDED };
+
+__device__ __forceinline__ Outcome try_slot(Slot* place, Slot slot) {
+#if KEY_BYTES == 4 && VALUE_BYTES == 4
+  const Key before = atomicCAS((u64*)place, ~0ull, u64(slot.value) << 32 | slot.key);
+#else
+  const Key before = atomicCAS(&place->key, EMPTY, slot.key);
+#if VALUE_BYTES
+  if (before == EMPTY && slot.value != ~Value(0)) place->value = slot.value;
+#endif
+#endif
+  return before == EMPTY ? ADDED : before == slot.key ? PRESENT : FULL;
+}
 
 // Tries one bucket, in global memory or LDS. A stale read is harmless: slots only fill during an insert, all
 // copies of a key try them in the same order, and the compare-and-swap has the last word.
@@ -145,19 +155,9 @@ __device__ __forceinline__ Outcome claim(Slot* bucket, Slot slot, unsigned turn,
     empty |= unsigned(seen.at[i].key == EMPTY) << i;
   }
   if (at >= 0) return PRESENT;
-  // Different keys start at different slots, so that they seldom race for one.
   for (u64 order = (u64(empty) << SLOTS | empty) >> turn & ((1ull << SLOTS) - 1); order; order &= order - 1) {
     at = (__ffsll((long long)order) - 1 + turn) % SLOTS;
-#if KEY_BYTES == 4 && VALUE_BYTES == 4
-    const Key before = atomicCAS((u64*)(bucket + at), ~0ull, u64(slot.value) << 32 | slot.key);
-#else
-    const Key before = atomicCAS(&bucket[at].key, EMPTY, slot.key);
-#if VALUE_BYTES
-    if (before == EMPTY && slot.value != ~Value(0)) bucket[at].value = slot.value;
-#endif
-#endif
-    if (before == EMPTY) return ADDED;
-    if (before == slot.key) return PRESENT;
+    if (const Outcome outcome = try_slot(bucket + at, slot)) return outcome;
   }
   return FULL;
 }
@@ -177,10 +177,14 @@ __device__ __forceinline__ Outcome place(const Table& table, Slot slot, u64 limi
   Probe probe(slot.key, table.buckets);
   do {
     int at;
-    const Outcome outcome = claim(table.slots + (long long)probe.bucket * SLOTS, slot, probe.extra / 1024 % SLOTS, at);
+    const Outcome outcome = claim(table.slots + (long long)probe.bucket * SLOTS, slot, probe.first_slot(), at);
     index = (long long)probe.bucket * SLOTS + at;
+    // Only the copy that adds the key marks the buckets passed, so duplicates never fight over the bits.
+    if (outcome == ADDED) {
+      for (Probe passed(slot.key, table.buckets); passed.count < probe.count; passed.advance(table.buckets, table.region_mask))
+        atomicOr(table.overflow + passed.bucket / 8, passed.bit());
+    }
     if (outcome != FULL) return outcome;
-    if (!(table.overflow[probe.bucket / 8] & probe.bit())) atomicOr(table.overflow + probe.bucket / 8, probe.bit());
     if (probe.count >= REGION_PROBES && *(volatile u64*)&table.counters->size > limit) break;
   } while (probe.advance(table.buckets, table.region_mask));
   return FULL;
@@ -201,8 +205,19 @@ __device__ __forceinline__ void add_to(u64* counter, int amount) {
 extern "C" __global__ void insert(TABLE_PARAMETERS, const Key* keys, const Value* values, long long n) {
   TABLE;
   int added = 0;
-  for (long long i = wave::grid_thread(), index; i < n; i += wave::grid_threads())
-    added += place(table, make_slot(keys, values, i), ~0ull, index) == ADDED;
+  typedef wave::group<32> Group;
+  for (long long i = wave::grid_thread(), index; i - Group::lane() < n; i += wave::grid_threads()) {
+    const Slot slot = make_slot(keys, values, min(i, n - 1));
+    // A key's first slot is usually free, so trying it unread saves a trip. Copies of one key would queue up
+    // on that slot, so lanes that see any among their neighbours all read first.
+    bool repeated = false;
+    for (int distance = 1; distance <= 4; distance++) repeated |= slot.key == Group::shuffle(slot.key, Group::lane() + distance);
+    const bool unread = !Group::ballot(repeated) && !table.erased && slot.key != EMPTY;
+    if (i >= n) continue;
+    const Probe probe(slot.key, table.buckets);
+    const Outcome outcome = unread ? try_slot(slots + (long long)probe.bucket * SLOTS + probe.first_slot(), slot) : FULL;
+    added += (outcome ? outcome : place(table, slot, ~0ull, index)) == ADDED;
+  }
   add_to(&counters->size, added);
 }
 
@@ -225,7 +240,7 @@ __device__ __forceinline__ void find_all(const Table& table, const Key* __restri
   for (long long first = (wave::grid_thread() - wave::lane()) / LANES; first < n; first += wave::grid_threads() / LANES) {
     const long long i = first + wave::lane() / LANES;
     const Found result = locate<LANES>(table, i < n ? keys[i] : 0, i < n);
-    if (i >= n || (result.hit ? result.index < 0 : threadIdx.x % LANES)) continue;
+    if (i >= n || (result.hit ? !result.holds : threadIdx.x % LANES)) continue;
     found[i] = result.hit;
 #if VALUE_BYTES
     if (values) values[i] = result.hit ? result.slot.value : 0;

@@ -31,7 +31,6 @@ class Layout(NamedTuple):
     value_bytes: int  # 0 for a set
     bucket_bytes: int
     lanes: int  # that read one bucket together
-    streamed: int = 0  # 1 if the table is far larger than the cache
     item_bytes: int = 4  # a multimap's values
 
     @property
@@ -91,21 +90,13 @@ class Table:
         self._most_blocks = backend.device.count() * (8 if backend.name != "emulator" else 1)
         slot_words, overflow_words = memory(self._buckets, layout)
         self.slots = backend.xp.full(slot_words, 0xFFFFFFFF, np.uint32)
-        self.overflow, self.counters = (
-            backend.xp.zeros(overflow_words, np.uint32),
-            backend.xp.zeros(5, np.uint64),
-        )
+        self.overflow, self.counters = (backend.xp.zeros(overflow_words, np.uint32), backend.xp.zeros(5, np.uint64))
         self.spare_slots = self._buckets * layout.bucket_bytes // layout.slot_bytes - capacity
         self.set_erased(False)
 
     def set_erased(self, erased: bool) -> None:
         self.erased = erased
-        self.arguments = (
-            self.slots,
-            self.overflow,
-            self.counters,
-            shape_word(self._buckets, self._region, erased),
-        )
+        self.arguments = (self.slots, self.overflow, self.counters, shape_word(self._buckets, self._region, erased))
 
     def _kernel(self, name: str) -> Any:
         if name not in self._kernels:
@@ -113,9 +104,12 @@ class Table:
             self._kernels |= _launchers(self.backend, self.layout, part, self._wave_size)
         return self._kernels[name]
 
-    def run(self, name: str, threads: int, *arguments: Any, most_blocks: int = 0) -> None:
-        """Launch a grid-stride kernel that has work for `threads`."""
-        blocks = min(threads // BLOCK_SIZE + 1, most_blocks or self._most_blocks)
+    def run(self, name: str, threads: int, *arguments: Any, thread_each: bool = False) -> None:
+        """Launch a grid-stride kernel that has work for `threads`.
+
+        `thread_each` is quicker for searches, since a block that loops waits for its longest on every round.
+        """
+        blocks = min(threads // BLOCK_SIZE + 1, 2**23 if thread_each else self._most_blocks)
         self._kernel(name)((blocks,), (BLOCK_SIZE,), (*self.arguments, *arguments))
 
     def counter(self, which: int) -> int:
@@ -133,7 +127,7 @@ class Table:
                 return self._insert_in_bulk(keys, values, regions)
             except MemoryError:
                 pass  # the ordinary path needs no scratch
-        self.run("insert", n, keys, values, np.int64(n))
+        self.run("insert", n, keys, values, np.int64(n), thread_each=True)
 
     def _insert_in_bulk(self, keys: Any, values: Any, regions: int) -> None:
         n, xp, slot_bytes = keys.size, self.backend.xp, self.layout.slot_bytes

@@ -17,7 +17,6 @@ from ..geometry.catalogue import spec
 from ..geometry.device import DeviceSpec
 from ..geometry.openmp import OPENMP_RULES, openmp_grid
 from ..geometry.validate import one_of, whole
-from ..runtime.choice import wants_gpu
 from ..runtime.variant import shipped
 from ..schema import device_of
 
@@ -34,26 +33,32 @@ OPENMP_SHAPES = {
 }
 BLOCKS_PER_CU = [1, 2, 4, 6, 8, 16, 32]
 BLOCK_SIZES = [32, 64, 128, 256, 512, 1024]
+_EMULATED_ITEMS = 2**14
 # The data repeats, so that 10^8 items are quick to make; a prime period keeps it out of step with any grid.
 _PATTERN = np.random.default_rng(0).integers(0, 2**32, 65521, np.uint32)
 
 
-def _sizes() -> list[int]:
-    return [10**power for power in range(2, 9 if wants_gpu() else 5)]
+def _items(c: Config) -> int:
+    return min(c["items"], _EMULATED_ITEMS) if c.device.vendor == "emulator" else c["items"]
 
 
-def _knobs(**own: Knob) -> dict[str, Any]:
+def _no_loop_is_covered(c: Config) -> bool:
+    blocks = c.get("blocks") or (c.get("blocks_per_cu") or 0) * c.device.count()
+    return c.MODE != "no_loop" or not blocks or blocks * c.block_size >= _items(c)
+
+
+def _knobs(may_cover: bool, **own: Knob) -> dict[str, Any]:
     return {
         **own,
-        "items": Knob(_sizes(), 10**6 if wants_gpu() else 10**4, macro=False),
-        "blocks_per_cu": Knob([*BLOCKS_PER_CU, None], 4),
-        "block_size": Knob(BLOCK_SIZES, 256),
+        "items": Knob([10**3, 10**5, 10**7], 10**7, macro=False),
+        "blocks_per_cu": Knob([*BLOCKS_PER_CU, *[None] * may_cover], 4),
+        "block_size": Knob(BLOCK_SIZES[1:-1], 256),
         "wave_size": USUAL_VALUES["wave_size"],
     }
 
 
 def _repeated(pattern: Any) -> Callable[[Config], Any]:
-    return lambda c: np.tile(pattern, -(-c["items"] // pattern.size))[: c["items"]]
+    return lambda c: np.tile(pattern, -(-_items(c) // pattern.size))[: _items(c)]
 
 
 def _trip_count(mode: str, items: int) -> int:
@@ -61,21 +66,23 @@ def _trip_count(mode: str, items: int) -> int:
 
 
 def openmp_loop() -> Workload:
-    """A loop over `items`, compiled as each mode. A no-loop kernel is right only if its grid covers the loop."""
+    """A loop over `items`, compiled as each mode. On the emulator the loop is cut to 16384."""
     return Workload(
         shipped("kernels/openmp.cu"),
         "loop",
         {
-            "y": lambda c: Scratch(c["items"], np.uint32),
+            "y": lambda c: Scratch(_items(c), np.uint32),
             "x": _repeated(_PATTERN),
-            "n": lambda c: c["items"],
+            "n": lambda c: _items(c),
             "inner": INNER_ITERATIONS,
         },
-        size=lambda c: c["items"],
+        size=lambda c: _items(c),
         expect={"y": _repeated(3 * _PATTERN + 1)},
         outputs=["y"],
-        knobs=_knobs(MODE=Knob(["spmd", "no_loop", "big_jump_loop", "generic", "generic_spmd"])),
+        knobs=_knobs(True, MODE=Knob(["spmd", "no_loop", "big_jump_loop", "generic", "generic_spmd"])),
+        constraints={"a no-loop kernel's grid must cover the loop": _no_loop_is_covered},
         title="OpenMP loop",
+        recording="openmp-loop",
     )
 
 
@@ -83,7 +90,7 @@ def openmp_reduction() -> Workload:
     """A cross-team reduction over `items`, with a payload on either side of the rules' 32 bytes."""
 
     def total(c: Config) -> Any:
-        periods, rest = divmod(c["items"], _PATTERN.size)
+        periods, rest = divmod(_items(c), _PATTERN.size)
         shifted = _PATTERN.astype(np.uint64) >> np.arange(c.PAYLOAD_BYTES // 8, dtype=np.uint64)[:, None]
         return periods * shifted.sum(1) + shifted[:, :rest].sum(1)
 
@@ -93,16 +100,17 @@ def openmp_reduction() -> Workload:
         {
             "total": lambda c: Scratch(c.PAYLOAD_BYTES // 8, np.uint64),
             "x": _repeated(_PATTERN),
-            "n": lambda c: c["items"],
+            "n": lambda c: _items(c),
             "teams": lambda c: Scratch(c.blocks * c.PAYLOAD_BYTES // 8, np.uint64),
             "finished": Scratch(1, np.uint32),
         },
-        size=lambda c: c["items"],
+        size=lambda c: _items(c),
         expect={"total": total},
         outputs=["total"],
-        knobs=_knobs(PAYLOAD_BYTES=Knob([8, 64])),
+        knobs=_knobs(False, PAYLOAD_BYTES=Knob([8, 64])),
         constraints={"a block must be a multiple of 32 threads": lambda c: c.block_size % 32 == 0},
         title="OpenMP reduction",
+        recording="openmp-reduction",
     )
 
 
@@ -110,10 +118,7 @@ def _readings(device: DeviceSpec) -> dict[str, DeviceSpec]:
     """The devices to ask the rules about. Off AMD, AMD's rules can be read in two ways."""
     if device.vendor == "amd":
         return {"native": device}
-    as_amd = {
-        "literal": "gfx1100",
-        "equal threads": "gfx942",
-    }  # the same waves per CU; the same threads per CU
+    as_amd = {"literal": "gfx1100", "equal threads": "gfx942"}  # the same waves per CU; the same threads per CU
     readings = {name: DeviceSpec("as AMD", arch, device.count()) for name, arch in as_amd.items()}
     return readings | ({"native": device} if device.vendor == "nvidia" else {})
 
@@ -152,11 +157,12 @@ def openmp_sweep(
     **options: Any,
 ) -> pd.DataFrame:
     """Measure every rule's choice, and a grid of blocks/CU by block size around them. `options` go to `sweep`."""
-    options.setdefault("precision_us", 0.08)  # short loops take about a microsecond
+    options.setdefault("precision_us", 0.03)  # short loops take about a microsecond
     loop, reduction = openmp_loop(), openmp_reduction()
     device = Session(loop).machine.device
     assert device
-    choices = openmp_choices(device, _sizes() if items is None else items, shapes, rules)
+    lengths = [10**power for power in range(2, 5 if device.vendor == "emulator" else 9)]
+    choices = openmp_choices(device, lengths if items is None else items, shapes, rules)
     points: dict[Workload, list[dict[str, Any]]] = {loop: [], reduction: []}
     for (shape, count, trip_count), chosen in choices.groupby(["shape", "items", "trip_count"], sort=False):
         mode, payload = OPENMP_SHAPES[shape]

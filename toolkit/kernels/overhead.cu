@@ -60,14 +60,17 @@ extern "C" __global__ void overhead(u64* totals, unsigned lines, unsigned* lock,
   trace::Recorder recorder(trace_buffer, blockIdx.x, wave::lane() == 0);
   trace::Region life(recorder, trace::worker);
   u64 own = 0;
-  for (long long first = blockIdx.x; first < iterations; first += wave::grid_threads()) {
+  // Lanes leave the recursion at different times. Where NVIDIA's compiler can prove that a loop is the same for
+  // all lanes, it assumes that they have met again and drops the sync, and on an H100 they have not. A zero that
+  // each lane reads from the lock's padding hides that proof.
+  for (long long first = blockIdx.x + lock[1 + wave::lane() % 31]; first < iterations; first += wave::grid_threads()) {
     const long long iteration = first + (long long)wave::lane() * gridDim.x;
     const bool active = iteration < iterations;
     u64 value = 0;
     {
       trace::Region working(recorder, trace::task);
       if (active) value = fib(draw(n, iteration));
-      wave::sync();  // lanes leave the recursion at different times, and must not run on by themselves
+      wave::sync();
     }
     if (sharing == Sharing::atomic_per_iteration) {
       // The address is hidden from the compiler, which would otherwise aggregate over the wave by itself.

@@ -1,6 +1,10 @@
 // parallel-overhead on the host: overhead [n] [threads] [iterations], with SHARING set in the environment.
 // overhead.py puts trace.h and overhead.h where marked, and defines TRACE.
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +16,7 @@
 #define TK_HOST
 #define __device__
 #define __forceinline__ inline
-#define __noinline__ __attribute__((noinline))
+#define __noinline__ __attribute__((noinline, aligned(64)))  // so that builds differ only by tracing
 
 static long long tk_clock_ns() {
   timespec now;
@@ -55,9 +59,19 @@ static timer_t start_sampling(trace::Recorder& recorder) {
   return timer;
 }
 
+// A run is over before the kernel would spread its threads, and two on one CPU would double its time.
+static void pin(u64 id) {
+  cpu_set_t allowed, one = {};
+  if (sched_getaffinity(0, sizeof allowed, &allowed)) return;
+  for (int cpu = 0, skip = id % CPU_COUNT(&allowed); cpu < CPU_SETSIZE; cpu++)
+    if (CPU_ISSET(cpu, &allowed) && skip-- == 0) CPU_SET(cpu, &one);
+  sched_setaffinity(0, sizeof one, &one);
+}
+
 static void* work(void* data) {
   Worker& worker = *(Worker*)data;
   trace::Recorder recorder(buffer, worker.id);
+  pin(worker.id);
   pthread_barrier_wait(&barrier);
   const timer_t timer = TRACE == 2 ? start_sampling(recorder) : timer_t();
   worker.start_ns = tk_clock_ns();

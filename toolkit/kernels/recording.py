@@ -18,12 +18,7 @@ class Recording:
     """
 
     def __init__(
-        self,
-        buffer: np.ndarray[Any, Any],
-        ticks_per_us: float,
-        sampled: bool,
-        names: Sequence[str],
-        row: pd.Series,
+        self, buffer: np.ndarray[Any, Any], ticks_per_us: float, sampled: bool, names: Sequence[str], row: pd.Series
     ) -> None:
         counts, capacity = buffer[:, 0, 0].astype(np.int64), buffer.shape[1] - 1
         kept = np.arange(capacity) < counts[:, None]

@@ -16,7 +16,7 @@ from ..geometry.rccl import RCCL_RULES, rccl_tuning
 from ..geometry.validate import one_of, whole
 from ..runtime.backend import Backend
 from ..runtime.variant import shipped
-from .arrays import C_TYPES, backend_for, is_cupy, overlaps_partly
+from .arrays import C_TYPES, backend_for, is_cupy
 
 SOURCE = "kernels/reduce_copy.cu"
 OPERATIONS = {"sum": np.add, "min": np.minimum, "max": np.maximum}
@@ -89,58 +89,58 @@ def rccl_losses(table: pd.DataFrame) -> pd.DataFrame:
         for rules in RCCL_RULES:
             unroll, most, _ = rccl_tuning(part, rules, env={})
             rows.append(
-                (
-                    rules,
-                    channels,
-                    unroll,
-                    most,
-                    times_us.idxmin(),
-                    times_us.get(unroll, np.nan) / times_us.min() - 1,
-                )
+                (rules, channels, unroll, most, times_us.idxmin(), times_us.get(unroll, np.nan) / times_us.min() - 1)
             )
     return pd.DataFrame(rows, columns=["rules", "channels", "UNROLL", "max_channels", "best_unroll", "loss"])
 
 
 @cache
-def _launcher(backend: Backend, wave_size: int | None, *shape: Any) -> Any:
-    return backend.shipped_kernels(SOURCE, kernel_name(*shape), wave_size=wave_size, trusted=True)[0].launch
+def _launcher(backend: Backend, wave_size: int | None, unroll: int, *shape: Any) -> Any:
+    name = kernel_name(one_of("unroll", unroll, (1, 2, 4, 8)), *shape)
+    return backend.shipped_kernels(SOURCE, name, wave_size=wave_size, trusted=True)[0].launch
+
+
+def _usable_as_they_are(arrays: list[Any], first_destination: int) -> bool:
+    """Whether CuPy arrays are contiguous and on one GPU, with no destination shifted over another array."""
+    size_bytes, device, starts = arrays[0].nbytes, arrays[0].data.device_id, list[int]()
+    for array in arrays:
+        data = array.data
+        if data.device_id != device or not array.flags.c_contiguous:
+            return False
+        if len(starts) >= first_destination:
+            for start in starts:
+                if 0 < abs(data.ptr - start) < size_bytes:
+                    return False
+        starts.append(data.ptr)
+    return True
 
 
 def reduce_copy(
-    sources: Sequence[Any],
-    out: Any = None,
-    *,
-    op: str = "sum",
-    unroll: int = _UNROLL,
-    wave_size: int | None = None,
+    sources: Sequence[Any], out: Any = None, *, op: str = "sum", unroll: int = _UNROLL, wave_size: int | None = None
 ) -> Any:
     """Combine arrays of one shape and dtype, element by element and in order, with `sum`, `min` or `max`.
 
     `out` is an array or a list of them, and may be among the sources. It is returned; left out, a new array is.
     """
-    if not isinstance(sources, list | tuple) or not sources:
+    if not isinstance(sources, (list, tuple)) or not sources or not hasattr(first := sources[0], "dtype"):
         raise TypeError("sources must be a list of arrays, as in reduce_copy([a, b], out=c)")
-    outs = [] if out is None else list(out) if isinstance(out, list | tuple) else [out]
-    first = sources[0]
-    for array in (*sources, *outs):
-        if not hasattr(array, "dtype") or is_cupy(array) != is_cupy(first) or array.dtype != first.dtype:
+    outs = () if out is None else out if isinstance(out, (list, tuple)) else (out,)
+    arrays, on_gpu, dtype, shape = [*sources, *outs], is_cupy(first), first.dtype, first.shape
+    for array in arrays:
+        if type(array) is not type(first) or array.dtype != dtype:
             raise TypeError("the sources and out must all be NumPy arrays or all CuPy arrays, of one dtype")
-        if array.shape != first.shape:
-            raise ValueError(f"the arrays must have one shape, not {first.shape} and {array.shape}")
+        if array.shape != shape:
+            raise ValueError(f"the arrays must have one shape, not {shape} and {array.shape}")
     backend, model = backend_for(first)
-    inputs = [model, *(backend_for(array)[1] for array in sources[1:])]
-    # The kernel writes straight to a destination unless that is elsewhere, strided, or shifted over a source.
-    direct = [is_cupy(array) and array.flags.c_contiguous and not overlaps_partly(array, inputs) for array in outs]
-    targets = [backend_for(array)[1] for array, can in zip(outs, direct, strict=True) if can]
-    if not outs or not all(direct):
-        targets.append(backend.xp.empty(first.shape, model.dtype))
-    launch = _launcher(
-        backend, wave_size, one_of("unroll", unroll, (1, 2, 4, 8)), op, model.dtype, len(inputs), len(targets)
-    )
+    direct = on_gpu and outs and _usable_as_they_are(arrays, len(sources))
+    if not direct:
+        arrays = [model, *(backend_for(array)[1] for array in sources[1:]), backend.xp.empty(shape, model.dtype)]
+    launch = _launcher(backend, wave_size, unroll, op, model.dtype, len(sources), len(arrays) - len(sources))
     blocks = min(model.nbytes // (16 * unroll * _BLOCK_SIZE) + 1, 2**23)
-    launch((blocks,), (_BLOCK_SIZE,), (np.int64(model.size), *inputs, *targets))
-    result = targets[-1] if is_cupy(first) else backend.to_host(targets[-1])
-    for array, done in zip(outs, direct, strict=True):
-        if not done:
-            array[...] = result
+    launch((blocks,), (_BLOCK_SIZE,), (np.int64(model.size), *arrays))
+    if direct:
+        return out
+    result = arrays[-1] if on_gpu else backend.to_host(arrays[-1])
+    for array in outs:
+        array[...] = result
     return out if outs else result

@@ -14,7 +14,7 @@ from ..runtime.variant import shipped
 from .arrays import C_TYPES, backend_for, is_cupy, size_for
 
 _SOURCE = "kernels/reduction.cu"
-_BLOCK_SIZE, _BLOCKS_PER_CU = 512, 2
+_BLOCK_SIZE, _BLOCKS_PER_CU = 512, 4
 # What a block loads at once.
 _ONE_BLOCK_BYTES = 2**15
 
@@ -23,23 +23,18 @@ def reduction(n: int | None = None) -> Workload:
     """Sum `n` floats, with knobs for blocks/CU, block size and wave size."""
     recording, n = None if n else "reduction", size_for(n, gpu=2**24, emulator=2**15)
     # Small whole numbers add up exactly in any order, so a single lost element shows.
-    x = np.random.default_rng(0).choice(np.float32([-2, -1, 1, 2]), n)
+    x = np.random.default_rng(0).choice(np.array([-2, -1, 1, 2], np.float32), n)
     return Workload(
         shipped(_SOURCE),
         "reduce_sum",
-        args={
-            "total": Scratch(1),
-            "x": x,
-            "n": n,
-            "partials": lambda c: Scratch(c.blocks, np.uint64),
-        },
+        args={"total": Scratch(1), "x": x, "n": n, "partials": lambda c: Scratch(c.blocks, np.uint64)},
         size=n,
         expect={"total": x.sum(dtype=np.float64)},
         outputs=["total"],
         rtol=0,
         knobs={
             "blocks_per_cu": Knob([1, 2, 3, 4, 6, 8, 12, 16, 24, 32], 4),
-            "block_size": Knob([64, 128, 256, 512, 1024], 256),
+            "block_size": Knob([64, 128, 256, 512, 1024], 128),
             "wave_size": [32, 64],
         },
         constraints={"a block must be whole waves": lambda c: c.block_size % c.wave_size == 0},

@@ -24,12 +24,7 @@ def _uneven(n: int | None, spread: float = 1.0, mean_steps: int = 0) -> dict[str
     x = vcore::sum(x);
     if (fiber == 0) atomicAdd(totals + task, x);"""
     args = {"totals": Scratch(n, np.uint32), "steps": steps, "factor": np.uint32(1664525)}
-    return {
-        "body": body,
-        "args": args,
-        "tasks": n,
-        "expect": {"totals": powers[steps] * seeds + 32 * sums[steps]},
-    }
+    return {"body": body, "args": args, "tasks": n, "expect": {"totals": powers[steps] * seeds + 32 * sums[steps]}}
 
 
 def _saxpy(n: int | None) -> dict[str, Any]:
@@ -45,12 +40,7 @@ def _saxpy(n: int | None) -> dict[str, Any]:
     }"""
     power = float(a) ** 512
     expected = power * x + (1 - power) / (1 - float(a)) * y
-    return {
-        "body": body,
-        "args": {"y": y, "x": x, "a": a, "n": n},
-        "tasks": -(-n // 128),
-        "expect": {"y": expected},
-    }
+    return {"body": body, "args": {"y": y, "x": x, "a": a, "n": n}, "tasks": -(-n // 128), "expect": {"y": expected}}
 
 
 def _sparse(n: int | None) -> dict[str, Any]:

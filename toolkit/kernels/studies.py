@@ -13,7 +13,7 @@ from ..geometry.validate import one_of
 from ..runtime.choice import wants_gpu
 from ..schema import to_table
 from .hash_study import hash_lookups, random_reads
-from .openmp import openmp_sweep
+from .openmp import openmp_loop, openmp_reduction, openmp_sweep
 from .overhead import overhead
 from .reduce_copy import rccl_reduce_copy
 from .reduction import reduction
@@ -23,6 +23,8 @@ from .scheduler_work import WORK
 STUDIES: dict[str, Callable[[], pd.DataFrame]] = {
     "reduction": lambda: sweep(reduction()),
     "openmp": openmp_sweep,
+    "openmp-loop": lambda: sweep(openmp_loop()),
+    "openmp-reduction": lambda: sweep(openmp_reduction()),
     "rccl": lambda: sweep(rccl_reduce_copy()),
     **{f"scheduler-{work}": partial(lambda work: sweep(scheduler(work)), work) for work in WORK},
     "overhead": lambda: sweep(overhead()),

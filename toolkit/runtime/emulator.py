@@ -88,13 +88,7 @@ class Emulator(Backend):
         return describe, [(kernel, resources) for kernel in kernels]
 
     def _launch(
-        self,
-        library: ctypes.CDLL,
-        entry: str,
-        grid: Dim3,
-        block: Dim3,
-        arguments: Sequence[Any],
-        shared_mem: int = 0,
+        self, library: ctypes.CDLL, entry: str, grid: Dim3, block: Dim3, arguments: Sequence[Any], shared_mem: int = 0
     ) -> None:
         ranges = np.array([(a.ctypes.data, a.nbytes) for a in arguments if isinstance(a, np.ndarray)], np.uintp)
         values = [np.array(np.uintp(a.ctypes.data) if isinstance(a, np.ndarray) else a) for a in arguments]

@@ -30,15 +30,7 @@ def build(text: str, file_name: str, *flags: str) -> str:
     with tempfile.TemporaryDirectory(dir=os.path.dirname(built)) as folder:
         Path(folder, file_name).write_text(text, encoding="utf-8")
         # The baseline processor, since a cluster's nodes share one home folder.
-        command = [
-            str(Path(package.origin).with_name("zig")),
-            "cc",
-            "-O2",
-            "-g0",
-            "-mcpu=baseline",
-            file_name,
-            *flags,
-        ]
+        command = [str(Path(package.origin).with_name("zig")), "cc", "-O2", "-g0", "-mcpu=baseline", file_name, *flags]
         env = {"ZIG_GLOBAL_CACHE_DIR": cache_path("zig"), **os.environ, "ZIG_LOCAL_CACHE_DIR": folder}
         done = subprocess.run([*command, "-o", "out"], cwd=folder, env=env, capture_output=True, errors="replace")
         if done.returncode:

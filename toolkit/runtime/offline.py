@@ -38,10 +38,7 @@ class CompiledResources(NamedTuple):
 def find_compiler(vendor: str) -> str:
     """The path of hipRTC or NVRTC. Raises `FileNotFoundError`, saying how to get it."""
     if vendor == "amd":
-        roots = [
-            *map(os.environ.get, ("TOOLKIT_HIPRTC", "ROCM_HOME", "ROCM_PATH", "CONDA_PREFIX")),
-            "/opt/rocm",
-        ]
+        roots = [*map(os.environ.get, ("TOOLKIT_HIPRTC", "ROCM_HOME", "ROCM_PATH", "CONDA_PREFIX")), "/opt/rocm"]
         pattern = "lib*/libhiprtc.so*"
         how = (
             "hipRTC was not found. Install ROCm, or run `micromamba create -p DIR -c conda-forge hip-runtime-amd` "
@@ -108,12 +105,7 @@ def compile_offline(variant: Variant, target: DeviceSpec) -> list[CompiledResour
     if amd:
         options = [f"--offload-arch={target.arch}", "-fcuda-flush-denormals-to-zero"]
     else:
-        options = [
-            f"-arch={target.arch}",
-            "-ftz=true",
-            "--device-as-default-execution-space",
-            "--ptxas-options=-v",
-        ]
+        options = [f"-arch={target.arch}", "-ftz=true", "--device-as-default-execution-space", "--ptxas-options=-v"]
     request = {
         "library": library,
         "prefix": "hiprtc" if amd else "nvrtc",

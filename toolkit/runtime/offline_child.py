@@ -33,10 +33,7 @@ def compile_request(library: str, prefix: str, text: str, options: list[str], na
     for name in names:
         call("AddNameExpression", program, name.encode())
     status = call("CompileProgram", program, len(options), (ctypes.c_char_p * len(options))(*map(str.encode, options)))
-    reply: dict[str, Any] = {
-        "status": status,
-        "log": fetch("ProgramLog").rstrip(b"\0").decode(errors="replace"),
-    }
+    reply: dict[str, Any] = {"status": status, "log": fetch("ProgramLog").rstrip(b"\0").decode(errors="replace")}
     if status == 0:
         reply["code"] = base64.b64encode(fetch("Code" if prefix == "hiprtc" else "CUBIN")).decode()
         reply["lowered"] = {name: lowered(name) for name in names}

@@ -3,13 +3,25 @@
 
 typedef unsigned long long u64;
 
+// Marked as first to evict, so that the saved copy does not push the kernel's own data out of a warm cache.
+__device__ inline uint4 read_once(const uint4* pack) {
+#if defined(TK_EMULATOR)
+  return *pack;
+#elif defined(__HIPCC_RTC__)
+  typedef unsigned words __attribute__((ext_vector_type(4)));
+  const words w = __builtin_nontemporal_load((const words*)pack);
+  return make_uint4(w.x, w.y, w.z, w.w);
+#else
+  return __ldcs(pack);
+#endif
+}
+
 // Copies `source` to `data`, or fills `data` with the byte `fill` if that is not negative.
-// The saved copy is read once, so that it does not push the kernel's own data out of a warm cache.
 extern "C" __global__ void reset(unsigned char* data, long long bytes, const unsigned char* source, int fill) {
   const unsigned word = fill * 0x01010101u;
   const long long packs = bytes / 16;
   for (long long i = wave::grid_thread(); i < packs; i += wave::grid_threads()) {
-    if (fill < 0) ((uint4*)data)[i] = wave::read_once((const uint4*)source + i);
+    if (fill < 0) ((uint4*)data)[i] = read_once((const uint4*)source + i);
     else ((uint4*)data)[i] = make_uint4(word, word, word, word);
   }
   for (long long i = packs * 16 + wave::grid_thread(); i < bytes; i += wave::grid_threads())
@@ -81,7 +93,7 @@ extern "C" __global__ void flush(uint4* zeros, long long packs) {
 
 // Holds the stream until the host writes `ticket` to flags[0]. It gives up after a number of polls, not of
 // cycles, since RDNA 3's cycle counter wraps within a millisecond.
-extern "C" __global__ void gate(volatile unsigned* flags, unsigned ticket, int most_polls) {
+extern "C" __global__ void gate(volatile unsigned* flags, int most_polls, unsigned ticket) {
   for (int poll = 0; poll < most_polls; poll++)
     if (flags[0] == ticket) return;
   flags[1] = ticket;

@@ -74,16 +74,7 @@ class Service:
             parts.append(dtype.itemsize // item_bytes)
             count = got.nbytes // item_bytes
             flags = map(np.int32, (item_bytes, dtype.kind in "fc", tolerance.allow_nan))
-            self.run(
-                "compare",
-                count,
-                got,
-                want,
-                np.int64(count),
-                *flags,
-                *map(np.float64, tolerance[:2]),
-                results[i],
-            )
+            self.run("compare", count, got, want, np.int64(count), *flags, *map(np.float64, tolerance[:2]), results[i])
         found = self.backend.to_host(results).tolist()
         differing = [(-(-n // each), at // each) for (n, at), each in zip(found[len(guarded) :], parts, strict=True)]
         return [changed > 0 for changed, _ in found[: len(guarded)]], differing

@@ -160,21 +160,4 @@ template <class T> __device__ __forceinline__ T scan(T value) { return whole::sc
 __device__ __forceinline__ long long grid_thread() { return (long long)blockIdx.x * blockDim.x + threadIdx.x; }
 __device__ __forceinline__ long long grid_threads() { return (long long)gridDim.x * blockDim.x; }
 
-// A load that marks its cache line as the first to evict, for 16-byte data that will not be read again.
-template <class T>
-__device__ __forceinline__ T read_once(const T* address) {
-  static_assert(sizeof(T) == 16 && alignof(T) == 16, "read_once takes an aligned 16-byte type");
-#if defined(TK_EMULATOR)
-  const T bits = *address;
-#elif defined(__HIPCC_RTC__) || defined(__HIP__)
-  typedef unsigned words __attribute__((ext_vector_type(4)));
-  const words bits = __builtin_nontemporal_load((const words*)address);
-#else
-  const uint4 bits = __ldcs((const uint4*)address);
-#endif
-  T value;
-  memcpy(&value, &bits, 16);
-  return value;
-}
-
 }  // namespace wave

@@ -7,7 +7,7 @@ import altair as alt
 import pandas as pd
 
 from ..schema import knob_names
-from .style import BEST, CURRENT, MODELLED, label, series_colour, title, value_label
+from .style import BEST, CURRENT, MODELLED, Layers, label, series_colour, title, value_label
 
 WIDTH, HEIGHT = 560, 240
 
@@ -21,7 +21,13 @@ def _plottable(table: pd.DataFrame, *names: str | None) -> pd.DataFrame:
     return data
 
 
-def field(name: str) -> str:
+def _number_format(column: pd.Series) -> str:
+    if column.name in ("loss", "occupancy", "fraction", "proportion"):
+        return "~%"
+    return "~s" if len(column) and column.abs().max() >= 10**5 else ",~f"
+
+
+def _field(name: str) -> str:
     """A column's name as Vega-Lite must be given it, since it reads dots and brackets as a path."""
     return "".join(f"\\{letter}" if letter in ".[]" else letter for letter in name)
 
@@ -35,7 +41,7 @@ def curve(
     log_y: bool = False,
     marks: Mapping[str, float] | None = None,
     heading: str = "",
-) -> alt.LayerChart:
+) -> Layers:
     """`y` against `x`, with a line for each value of `by`, which by default tells devices apart.
 
     Where other knobs vary too, each point is the best of its rows. `marks` are labelled values of `x`.
@@ -51,13 +57,19 @@ def curve(
     numeric = data[x].dtype.kind in "iuf"
     wide = numeric and len(data) and data[x].min() > 0 and data[x].max() >= 16 * data[x].min()
     ticks = sorted(data[x].unique().tolist()) if numeric and data[x].nunique() <= 16 else alt.Undefined
-    across = alt.X(field=field(x), type="quantitative" if numeric else "ordinal", title=label(x), sort=None)
+    across = alt.X(field=_field(x), type="quantitative" if numeric else "ordinal", title=label(x), sort=None)
     if numeric:
-        across = across.scale(type="log" if wide else "linear", nice=False).axis(values=ticks, format="~s")
-    up = alt.Y(field=field(y), type="quantitative", title=label(y)).scale(type="log" if log_y else "linear")
+        across = across.scale(type="log" if wide else "linear", nice=False).axis(
+            values=ticks, format=_number_format(data[x])
+        )
+    up = alt.Y(field=_field(y), type="quantitative", title=label(y)).scale(type="log" if log_y else "linear")
     line = alt.Chart(data).mark_line(point=len(data) < 200, tooltip=True)
-    line = line.encode(across, up.axis(format="%") if y in ("loss", "occupancy", "fraction") else up.axis(format="~s"))
-    layers = [line.encode(series_colour(by), alt.StrokeDash(f"{by}:N", title=label(by))) if by else line]
+    line = line.encode(across, up.axis(format=_number_format(data[y])))
+    layers = [
+        line.encode(series_colour(by, data[by].sort_values().tolist()), alt.StrokeDash(f"{by}:N", title=label(by)))
+        if by
+        else line
+    ]
     if marks:
         joined = pd.DataFrame({"mark": list(marks), x: list(marks.values())}).groupby(x, as_index=False).agg(", ".join)
         rules = alt.Chart(joined).encode(across)
@@ -70,15 +82,9 @@ def curve(
 
 
 def heat_map(
-    table: pd.DataFrame,
-    x: str,
-    y: str,
-    value: str = "time_us",
-    *,
-    picks: pd.DataFrame | None = None,
-    heading: str = "",
-) -> alt.LayerChart:
-    """`value` over two knobs, brighter where quicker, with the best cell outlined in green.
+    table: pd.DataFrame, x: str, y: str, value: str = "time_us", *, picks: pd.DataFrame | None = None, heading: str = ""
+) -> Layers:
+    """`value` over two knobs, paler where quicker, with the best cell outlined in green.
 
     `picks` has a row for each of some `rules`, with its `x` and `y`; those cells are outlined in orange.
     """

@@ -5,11 +5,19 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import altair as alt
 import ipywidgets as widgets
 
 from ..experiment.knobs import Knob, declare
 from .live_chart import LiveChart
 from .style import FAILED, label, value_label
+
+# A selection widget takes None to mean that nothing is selected, so this stands for a knob of None.
+UNSET = "(unset)"
+
+
+def values_of(controls: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: None if each.value is UNSET else each.value for name, each in controls.items()}
 
 
 def control(name: str, knob: Knob) -> Any:
@@ -21,7 +29,7 @@ def control(name: str, knob: Knob) -> Any:
             values.sort()
     kind = widgets.Dropdown if any(isinstance(value, str) for value in values) else widgets.SelectionSlider
     return kind(
-        options=[(value_label(name, value), value) for value in values],
+        options=[(value_label(name, value), UNSET if value is None else value) for value in values],
         index=values.index(knob.default),
         description=label(name),
         style={"description_width": "130px"},
@@ -78,11 +86,7 @@ class Live(widgets.VBox):
         self.message, self.chart, self._draw = widgets.HTML(), LiveChart(), draw
         self._redraws = LatestWins(self._redraw, self.message)
         super().__init__(
-            [
-                widgets.Box(list(self.controls.values()), layout={"flex_flow": "row wrap"}),
-                self.message,
-                self.chart,
-            ]
+            [widgets.Box(list(self.controls.values()), layout={"flex_flow": "row wrap"}), self.message, self.chart]
         )
         for each in self.controls.values():
             each.observe(self._redraws.request, "index")
@@ -90,7 +94,8 @@ class Live(widgets.VBox):
         self.wait()
 
     def _redraw(self) -> None:
-        drawn = self._draw(**{name: each.value for name, each in self.controls.items()})
+        with alt.utils.schemapi.debug_mode(False):  # checking each part against the schema is most of a redraw
+            drawn = self._draw(**values_of(self.controls))
         chart, text = drawn if isinstance(drawn, tuple) else (drawn, "")
         self.chart.set_chart(chart)
         self.message.value = paragraph(text)

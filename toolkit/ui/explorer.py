@@ -20,7 +20,7 @@ from ..runtime.errors import Infeasible
 from ..runtime.variant import uses_wave_header
 from ..runtime.waves import dispatch
 from ..schema import GRID_KNOBS, Row, cost, to_table
-from .controls import LatestWins, control, paragraph
+from .controls import UNSET, LatestWins, control, paragraph, values_of
 from .explorer_chart import curve_data, explorer_chart, placement_data
 from .live_chart import LiveChart
 from .style import BEST, FAILED, label, provenance_of, value_label
@@ -118,7 +118,7 @@ class Explorer(widgets.VBox):
     @property
     def config(self) -> dict[str, Any]:
         """The knobs as the controls stand, ready for `tk.measure(job, **explorer.config)`."""
-        return {name: each.value for name, each in self.controls.items()}
+        return values_of(self.controls)
 
     @property
     def history(self) -> pd.DataFrame:
@@ -175,7 +175,7 @@ class Explorer(widgets.VBox):
 
     def _run_sweep(self) -> None:
         name, config = self._swept, self.config
-        self._run([config | {name: value} for _, value in self.controls[name].options])
+        self._run([config | {name: None if value is UNSET else value} for _, value in self.controls[name].options])
 
     def sweep(self, name: str) -> None:
         """Try every value of one knob in the background, with the others as they are."""

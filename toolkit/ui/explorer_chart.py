@@ -4,6 +4,7 @@ The specification is made once. Each move only makes new rows for it, which is w
 """
 
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from math import isnan, prod
 from typing import Any
 
@@ -11,7 +12,7 @@ import altair as alt
 
 from ..experiment.knobs import extent
 from ..schema import Row, cost
-from .style import BEST, CURRENT, FAILED, MEASURED, MODELLED, label, value_label
+from .style import BEST, CURRENT, FAILED, MEASURED, MODELLED, Layers, label, value_label
 
 Rows = list[dict[str, Any]]
 # A CU's pile of blocks is drawn in at most this many layers.
@@ -20,13 +21,14 @@ _ROLES = {"tried": MEASURED, "current": CURRENT, "best so far": BEST, "failed": 
 _STATES = {"resident": MEASURED, "waiting for a slot": MODELLED}
 
 
-def _curve(number: int, name: str, labels: list[str], y_title: str, width: int) -> alt.LayerChart:
+def _curve(number: int, name: str, labels: list[str], y_title: str, width: int) -> Layers:
+    wordy = sum(map(len, labels)) * 6 > width and not labels[0].isdigit() and not labels[-1].isdigit()
     base = alt.Chart(alt.NamedData(f"knob{number}")).encode(
         x=alt.X(
             "x:O",
             title=label(name),
             scale=alt.Scale(domain=labels),
-            axis=alt.Axis(labelAngle=0, labelOverlap=True),
+            axis=alt.Axis(labelAngle=-30 if wordy else 0, labelOverlap=not wordy),
         )
     )
     y = alt.Y("y:Q", title=y_title)
@@ -44,7 +46,7 @@ def _curve(number: int, name: str, labels: list[str], y_title: str, width: int) 
     ).properties(width=width, height=170)
 
 
-def _placement() -> alt.LayerChart:
+def _placement() -> Layers:
     x = alt.X("first:Q", title="CU", scale=alt.Scale(nice=False), axis=alt.Axis(grid=False, tickMinStep=1))
     state = alt.Color("state:N", title=None, scale=alt.Scale(domain=list(_STATES), range=list(_STATES.values())))
     blocks = alt.Chart(alt.NamedData("blocks")).mark_rect(stroke="white", strokeWidth=0.7)
@@ -64,10 +66,11 @@ def _caption(name: str) -> alt.Chart:
 
 
 def explorer_chart(labels: Mapping[str, list[str]], y_title: str, with_placement: bool) -> alt.VConcatChart:
-    width = 750 // min(max(len(labels), 1), 3) - 60
+    columns = len(labels) if len(labels) <= 4 else 3
+    width = 780 // columns - 65
     curves = [_curve(number, name, values, y_title, width) for number, (name, values) in enumerate(labels.items())]
-    parts = [_caption("origin"), alt.concat(*curves, columns=3).resolve_scale(y="shared")]
-    placement = [_caption("placement"), _placement()] if with_placement else []
+    parts: list[Any] = [_caption("origin"), alt.concat(*curves, columns=columns)]
+    placement: list[Any] = [_caption("placement"), _placement()] if with_placement else []
     return alt.vconcat(*parts, *placement, spacing=8).resolve_scale(color="independent")
 
 
@@ -108,21 +111,13 @@ def placement_data(row: Row | None, hardware_wave_size: int) -> dict[str, Rows]:
     full, extra = divmod(blocks, cus)
     step = -(-full // MOST_LAYERS) or 1
     cuts = sorted({*range(0, full, step), full, *([held] if 0 < held < full else [])})
-    layers = [(low, high, cus) for low, high in zip(cuts, cuts[1:], strict=False)] + [(full, full + 1, extra)] * (
-        extra > 0
-    )
+    layers = [(low, high, cus) for low, high in pairwise(cuts)] + [(full, full + 1, extra)] * (extra > 0)
     text = f"Modelled: {blocks} blocks of {waves} wave{'s' * (waves > 1)} dealt in turn to {cus} CUs"
     if not isnan(held):
         text += f"; {held:g} fit on each (dotted), for {row['occupancy']:.0%} occupancy, limited by {row['limiters']}"
     return {
         "blocks": [
-            {
-                "first": 0,
-                "last": last,
-                "low": low * waves,
-                "high": high * waves,
-                "state": list(_STATES)[low >= held],
-            }
+            {"first": 0, "last": last, "low": low * waves, "high": high * waves, "state": list(_STATES)[low >= held]}
             for low, high, last in layers
         ],
         "edges": [{"first": cu, "low": 0, "high": (full + (cu < extra)) * waves} for cu in range(cus + 1)],

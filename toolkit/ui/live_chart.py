@@ -21,13 +21,7 @@ _TEXT = {"labelColor": "currentColor", "titleColor": "currentColor"}
 _FAINT = "rgba(128, 128, 128, 0.25)"
 _THEME = {
     "background": "transparent",
-    "axis": {
-        **_TEXT,
-        "gridColor": _FAINT,
-        "domainColor": "gray",
-        "tickColor": "gray",
-        "titleFontWeight": "normal",
-    },
+    "axis": {**_TEXT, "gridColor": _FAINT, "domainColor": "gray", "tickColor": "gray", "titleFontWeight": "normal"},
     "legend": {**_TEXT, "labelLimit": 260},
     "header": _TEXT,
     "title": {"color": "currentColor", "subtitleColor": "currentColor", "anchor": "start"},

@@ -14,7 +14,7 @@ from ..kernels.openmp import Rule, openmp_choices
 from ..kernels.recording import Recording
 from ..schema import device_of
 from .charts import HEIGHT, WIDTH, heat_map
-from .style import BEST, CURRENT, FAILED, MEASURED, MODELLED, SERIES, label, provenance_of, series_colour
+from .style import BEST, CURRENT, FAILED, MEASURED, MODELLED, SERIES, Layers, label, provenance_of, series_colour
 
 MOST_TIMELINE_REGIONS, MOST_KERNELS = 3000, 20
 _CLIFF_RANGES = {
@@ -25,21 +25,14 @@ _CLIFF_RANGES = {
 
 
 def occupancy_chart(
-    devices: Sequence[DeviceSpec | str],
-    block_size: int,
-    registers: int,
-    shared_bytes: int = 0,
-    wave_size: int = 32,
+    devices: Sequence[DeviceSpec | str], block_size: int, registers: int, shared_bytes: int = 0, wave_size: int = 32
 ) -> tuple[alt.HConcatChart, str]:
     """Occupancy as each resource varies with the others held, and a caption with each device's next step.
 
     `wave_size` applies to the devices that have a choice.
     """
-    now, rows, lines = (
-        {"block_size": block_size, "registers": registers, "shared_bytes": shared_bytes},
-        [],
-        [],
-    )
+    now: dict[str, Any] = {"block_size": block_size, "registers": registers, "shared_bytes": shared_bytes}
+    rows, lines = [], []
     for device in dict.fromkeys(map(spec, devices)):
         fixed: dict[str, Any] = {"wave_size": wave_size if has_wgps(device.arch) else device.wave_size}
         for name, values in _CLIFF_RANGES.items():
@@ -62,12 +55,12 @@ def occupancy_chart(
     data = pd.DataFrame(rows, columns=["device", "resource", "value", "occupancy", "current"])
     y = alt.Y("occupancy:Q", title="occupancy (modelled)").scale(domain=[0, 1]).axis(format="%")
 
-    def panel(name: str) -> alt.LayerChart:
-        x = alt.X("value:Q", title=label(name)).scale(nice=False).axis(format="~s")
+    def panel(name: str) -> Layers:
+        x = alt.X("value:Q", title=label(name)).scale(nice=False)
         base = (
             alt.Chart(data)
             .transform_filter(alt.datum.resource == name)
-            .encode(x, y, series_colour("device").legend(orient="bottom"))
+            .encode(x, y, series_colour("device", data["device"]).legend(orient="bottom"))
         )
         here = base.transform_filter("datum.current").mark_circle(size=130, opacity=1, stroke=CURRENT, strokeWidth=2)
         return alt.layer(base.mark_line(interpolate="step-before"), here).properties(width=190, height=200)
@@ -85,24 +78,19 @@ def openmp_grid_chart(
     ]
     x = alt.X("items:Q", title=label("items")).scale(type="log").axis(format="~s", tickCount=7)
     lines = alt.Chart(data, width=270, height=HEIGHT).mark_line(tooltip=True, opacity=0.8)
-    lines = lines.encode(x, series_colour("rules"), alt.StrokeDash("rules:N"))
+    lines = lines.encode(x, series_colour("rules", data["rules"]), alt.StrokeDash("rules:N"))
     panels = (
         lines.encode(alt.Y(f"{name}:Q", title=label(name)).scale(type="log", base=base))
         for name, base in (("blocks", 10), ("block_size", 2))
     )
     return alt.hconcat(
-        *panels,
-        title=alt.Title(f"{shape} on {spec(device).name}", subtitle="Modelled; rocm-merged is inferred"),
+        *panels, title=alt.Title(f"{shape} on {spec(device).name}", subtitle="Modelled; rocm-merged is inferred")
     )
 
 
 def openmp_heat_map(
-    table: pd.DataFrame,
-    shape: str,
-    items: int,
-    reading: str = "native",
-    rules: Mapping[str, Rule] | None = None,
-) -> alt.LayerChart:
+    table: pd.DataFrame, shape: str, items: int, reading: str = "native", rules: Mapping[str, Rule] | None = None
+) -> Layers:
     """An `openmp_sweep`'s times for one loop over blocks/CU and block size, with each rule set's choice."""
     device = device_of(table)
     picks = openmp_choices(device, [items], [shape], rules).query("reading == @reading")
@@ -142,7 +130,7 @@ def timeline(recording: Recording, workers: int = 24) -> alt.Chart:
     )
 
 
-def diagnosis_chart(diagnosis: pd.DataFrame) -> alt.LayerChart:
+def diagnosis_chart(diagnosis: pd.DataFrame) -> Layers:
     """The kernels of a `diagnose` table that took longest, each with its first finding."""
     top = diagnosis.head(MOST_KERNELS).reindex(columns=["kernel", "time_us", "launches", "findings", "advice"])
     amount = "time_us" if top["time_us"].notna().any() else "launches"

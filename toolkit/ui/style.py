@@ -6,9 +6,17 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
+from ..geometry.openmp import OPENMP_RULES
+from ..kernels.overhead import GPU_SHARING, HOST_SHARING
+
+# What Altair says that layering gives.
+Layers = alt.LayerChart | alt.FacetChart
+
 # From the Okabe-Ito palette, which colour-blind readers can tell apart.
 MEASURED, CURRENT, BEST, FAILED, MODELLED = "#3d8fc6", "#e69f00", "#009e73", "#d55e00", "#999999"
 SERIES = [MEASURED, "#cc79a7", "#8c6d31", "#7b6fd0", MODELLED, "#56c4d9", "#b5b530", "#e7969c"]
+
+_RECURRING = (OPENMP_RULES, tuple(dict.fromkeys([*GPU_SHARING, *HOST_SHARING])))
 
 _LABELS = {
     "vcores_per_wgp": "vcoresPerWgp",
@@ -42,7 +50,7 @@ def value_label(name: str, value: Any) -> str:
 
 def provenance_of(rows: Iterable[Mapping[str, Any]]) -> list[str]:
     """Where numbers come from, and what to bear in mind, as the lines of a chart's subtitle."""
-    origins, cautions = {}, {}
+    origins, cautions = dict[str, None](), dict[str, None]()
     for row in rows:
         if row["backend"] == "emulator":
             origins["Emulated on the CPU: these are not GPU times"] = None
@@ -74,5 +82,10 @@ def title(text: str, table: pd.DataFrame, *notes: str) -> alt.Title:
     return alt.Title(text or " ", subtitle=[*provenance_of(_kinds_of_row(table)), *notes])
 
 
-def series_colour(field: str) -> alt.Color:
-    return alt.Color(f"{field}:N", scale=alt.Scale(range=SERIES), title=label(field))
+def series_colour(field: str, values: Iterable[Any]) -> alt.Color:
+    """A name that recurs across charts keeps its colour, and the others take those that are left."""
+    values = list(dict.fromkeys(values))
+    known = next((names for names in _RECURRING if set(names) & set(values)), ())
+    order = [*known, *(value for value in values if value not in known)]
+    colours = [SERIES[order.index(value) % len(SERIES)] for value in values]
+    return alt.Color(f"{field}:N", scale=alt.Scale(domain=values, range=colours), title=label(field))

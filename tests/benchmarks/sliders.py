@@ -1,0 +1,62 @@
+"""From a slider's change to the widget's new state, for each study; cold start; memory over 1,000 moves."""
+
+import resource
+import subprocess
+import sys
+from functools import partial
+from itertools import cycle, islice
+from statistics import median
+
+import toolkit as tk
+from toolkit.experiment.worker import worker_for
+
+from .common import report, saxpy, saxpy_data, seconds
+
+
+def move_ms(widget, name, moves=40):
+    control = widget.controls[name]
+
+    def move(index):
+        control.index = index
+        widget.wait()
+
+    widget.wait()
+    return median(seconds(partial(move, index)) for index in islice(cycle(range(len(control.options))), moves)) * 1e3
+
+
+def resident_mb(pid):
+    with open(f"/proc/{pid}/statm") as statm:
+        return int(statm.read().split()[1]) * resource.getpagesize() / 1e6
+
+
+def main():
+    on_gpu = tk.device().vendor != "emulator"
+    print(f"on {tk.device().name}")
+    script = "import toolkit as tk; tk.explore(tk.reduction()).wait()"
+    report(
+        "a new process to its first chart",
+        seconds(partial(subprocess.run, [sys.executable, "-c", script], check=True)),
+        "s",
+    )
+    jobs = {
+        "reduction": (tk.reduction(), "blocks_per_cu"),
+        "scheduler": (tk.scheduler(), "vcores_per_wgp"),
+        "OpenMP loop": (tk.openmp_loop(), "block_size"),
+        "RCCL": (tk.rccl_reduce_copy(), "channels"),
+        "overhead": (tk.overhead(), "blocks_per_cu"),
+        "hash look-ups": (tk.hash_lookups(), "blocks_per_cu"),
+        "a small saxpy": (saxpy(*saxpy_data(777)), "block_size"),
+        "a large saxpy": (saxpy(*saxpy_data(150_000_001 if on_gpu else 100_001)), "block_size"),
+    }
+    for title, (job, knob) in jobs.items():
+        explorer = tk.explore(job)
+        taken_ms, history = move_ms(explorer, knob), explorer.history
+        report(f"{title} slider", taken_ms, "ms", 20 if on_gpu else None, kernel_us=history.time_us.median())
+    cliffs = tk.live(partial(tk.occupancy_chart, ["MI300X", "H100"], 256), registers=range(8, 257, 8))
+    report("occupancy slider", move_ms(cliffs, "registers"), "ms")
+    explorer = tk.explore(jobs["reduction"][0])
+    move_ms(explorer, "blocks_per_cu")
+    processes = ("self", worker_for(0)._process.pid)
+    before = sum(map(resident_mb, processes))
+    move_ms(explorer, "blocks_per_cu", 1000)
+    report("memory growth over 1,000 moves, with the worker's", sum(map(resident_mb, processes)) - before, "MB")

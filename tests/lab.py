@@ -1,0 +1,78 @@
+"""Real JupyterLab, started as a user starts it, in headless Chromium."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+def _server_details(runtime, process):
+    deadline = time.monotonic() + 120
+    while process.poll() is None and time.monotonic() < deadline:
+        for path in runtime.glob("jpserver-*.json"):
+            if text := path.read_text():
+                return json.loads(text)
+        time.sleep(0.1)
+    raise RuntimeError("JupyterLab did not start")
+
+
+@contextmanager
+def jupyter_lab(folder, theme="Light", height=1000):
+    """Gives the page and the server's details. Everything that Jupyter writes stays in `folder`."""
+    from playwright.sync_api import sync_playwright
+
+    folder = Path(folder)
+    settings = {
+        "apputils-extension/themes": {"theme": f"JupyterLab {theme}"},
+        "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+        "notebook-extension/tracker": {"windowingMode": "none"},
+    }
+    for name, values in settings.items():
+        path = folder / "settings" / "@jupyterlab" / f"{name}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(values))
+    places = {
+        "JUPYTER_RUNTIME_DIR": "runtime",
+        "JUPYTERLAB_SETTINGS_DIR": "settings",
+        "JUPYTERLAB_WORKSPACES_DIR": "work",
+    }
+    env = os.environ | {name: str(folder / place) for name, place in places.items()}
+    env["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    options = [
+        "--no-browser",
+        "--allow-root",
+        f"--port={port}",
+        "--expose-app-in-browser",
+        "--LabApp.extension_manager=readonly",
+    ]
+    command = [sys.executable, "-m", "toolkit", "lab", folder / "notebooks", *options]
+    with subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL) as process, sync_playwright() as playwright:
+        try:
+            server = _server_details(folder / "runtime", process)
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+            page = browser.new_page(viewport={"width": 1100, "height": height})
+            page.set_default_timeout(120_000)
+            yield page, server
+        finally:
+            process.terminate()
+
+
+def run_notebook(page, server, name):
+    page.goto(f"{server['url']}lab/tree/{name}?reset&token={server['token']}")
+    session = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session"
+    page.wait_for_function(f"{session}?.kernel?.status === 'idle'")
+    page.evaluate("window.jupyterapp.shell.collapseLeft()")
+    page.evaluate("window.jupyterapp.commands.execute('notebook:run-all-cells')")
+
+
+def slider(page, label, number=0):
+    return page.locator(".widget-slider", has_text=label).nth(number).locator(".noUi-handle")

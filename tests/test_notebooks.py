@@ -1,0 +1,35 @@
+"""Every notebook runs from top to bottom, and then every control goes to both of its ends."""
+
+import os
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+DRIVE = """
+for widget in [each for each in globals().values() if isinstance(getattr(each, "controls", None), dict)]:
+    for name, control in widget.controls.items():
+        start = control.index
+        for index in () if control.disabled else (0, len(control.options) - 1, start):
+            control.index = index
+            widget.wait()
+            text, at = widget.message.value, {name: each.value for name, each in widget.controls.items()}
+            assert "Error" not in text and ("✗" not in text or "infeasible" in text), (at, text)
+            assert any(widget.chart.datasets.values()), at
+"""
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(os.path.abspath, sys.path)))
+    notebook = nbformat.read(path, 4)
+    assert notebook.cells[0].source.partition("\n")[0].endswith("?")
+    assert not any(cell.get("outputs") for cell in notebook.cells), "clear the outputs before committing"
+    notebook.cells.append(nbformat.v4.new_code_cell(DRIVE))
+    NotebookClient(notebook, timeout=300, store_widget_state=False).execute(cwd=tmp_path)
+    conclusion = "".join(output.get("text", "") for output in notebook.cells[-2].get("outputs", []))
+    print(conclusion)
+    assert "nan" not in conclusion.split()

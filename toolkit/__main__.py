@@ -1,0 +1,91 @@
+"""`python -m toolkit lab`, `doctor`, `record` and `record-resources`."""
+
+import argparse
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from .paths import data_path, packaged_path
+
+RESOURCE_TARGETS = ("gfx90a", "gfx942", "gfx1100", "gfx1201", "sm_90")
+
+
+def copy_notebooks(folder: Path) -> None:
+    """A notebook that is there already is the user's, and stays."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for notebook in Path(packaged_path("notebooks")).glob("*.ipynb"):
+        if not os.path.lexists(folder / notebook.name):
+            shutil.copyfile(notebook, folder / notebook.name)
+
+
+def lab(folder: Path, jupyter_options: list[str]) -> None:
+    from .ui.live_chart import bundle
+
+    copy_notebooks(folder)
+    bundle()  # now, so that the first chart need not wait for it
+    os.chdir(folder)
+    os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", "--ip=127.0.0.1", *jupyter_options, "01-tour.ipynb"])
+
+
+def record_sweeps(names: list[str], folder: Path) -> None:
+    from .kernels.studies import STUDIES, record
+
+    for name in names or STUDIES:
+        print(record(name, folder), flush=True)
+
+
+def record_resources(path: Path) -> None:
+    from concurrent.futures import ThreadPoolExecutor
+
+    import pandas as pd
+
+    from .experiment.cross_compile import compiled_rows
+    from .geometry.catalogue import spec
+    from .kernels.catalogue import shipped_variants
+
+    targets = map(spec, RESOURCE_TARGETS)
+    tasks = [
+        (*each, target) for target in targets for size in (32, 64) for each in shipped_variants(target, size).items()
+    ]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        found = pool.map(lambda task: [{"variant": task[0], **row} for row in compiled_rows(*task[1:])], tasks)
+        pd.DataFrame([row for rows in found for row in rows]).convert_dtypes().to_csv(path, index=False)
+    print(path)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m toolkit")
+    commands = parser.add_subparsers(dest="command", required=True)
+    opening = commands.add_parser(
+        "lab", help="copy the notebooks to a folder and open them; other options go to JupyterLab", allow_abbrev=False
+    )
+    opening.add_argument("folder", nargs="?", type=Path, default=Path("gpu-geometry-notebooks"))
+    commands.add_parser("doctor", help="say which back end is in use, and check every shipped kernel on it")
+    recording = commands.add_parser("record", help="measure the studies on this GPU, for machines that have none")
+    recording.add_argument("studies", nargs="*", help="by default all")
+    recording.add_argument("--out", type=Path, default=Path(data_path("sweeps")))
+    commands.add_parser(
+        "record-resources", help="compile every shipped kernel with hipRTC and NVRTC, and save what it uses"
+    )
+    options, rest = parser.parse_known_args()
+    if rest and options.command != "lab":
+        parser.error(f"unrecognised arguments: {' '.join(rest)}")
+    try:
+        if options.command == "doctor":
+            from .doctor import doctor
+
+            return min(doctor(), 1)
+        if options.command == "lab":
+            lab(options.folder, rest)
+        elif options.command == "record":
+            record_sweeps(options.studies, options.out)
+        else:
+            record_resources(Path(data_path("kernel-resources.csv")))
+    except (RuntimeError, ValueError, OSError) as error:
+        parser.exit(1, f"{error}\n")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
