@@ -10,6 +10,8 @@ from statistics import median
 import numpy as np
 
 import toolkit as tk
+from toolkit.runtime.choice import select_backend
+from toolkit.runtime.service import Service
 
 from .common import SAXPY, installed, report, saxpy, saxpy_data
 
@@ -20,12 +22,23 @@ def blocks_for(n):
     return min(-(-n // 256), 8 * tk.device().compute_units)
 
 
-def launcher(n):
+def launcher(n, restoring=False):
     import cupy
 
     kernel, x, y = cupy.RawKernel(SAXPY, "saxpy"), cupy.random.rand(n, dtype="f"), cupy.random.rand(n, dtype="f")
     geometry, arguments = ((blocks_for(n),), (256,)), (y, x, np.float32(0.5), np.int64(n))
-    return lambda: kernel(*geometry, arguments)
+    restore = Service(select_backend()).resetter(y, y.copy()) if restoring else lambda: None
+    return lambda: (restore(), kernel(*geometry, arguments))
+
+
+def profiled_us(launch):
+    import torch
+
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA], acc_events=True) as profile:
+        for _ in range(40):
+            launch()
+        torch.cuda.synchronize()
+    return median(event.device_time for event in profile.events() if event.name == "saxpy")
 
 
 def run_nvbench(options):
@@ -58,7 +71,6 @@ def nvbench_us():
 
 
 def main():
-    import torch
     from cupyx.profiler import benchmark
     from triton.testing import do_bench
 
@@ -74,14 +86,13 @@ def main():
         peers.setdefault(n, {})["cupyx"] = np.median(benchmark(launch, n_repeat=50).gpu_times) * 1e6
         peers[n]["do_bench"] = do_bench(launch, warmup=5, rep=20, return_mode="median") * 1e3
     for n in SIZES:  # last, since the profiler slows every launch after it
-        launch = launcher(n)
-        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-            for _ in range(40):
-                launch()
-            torch.cuda.synchronize()
-        true_us = median(event.device_time for event in profile.events() if event.name == "saxpy")
-        error_us = abs(ours[n] - true_us)
-        report(f"error at {n} elements", error_us, "µs", 1 + true_us / 100, profiler=true_us, ours=ours[n], **peers[n])
+        # Restoring `y` before a launch changes what the cache holds, and so the kernel's own time.
+        looped_us, restored_us = (profiled_us(launcher(n, restoring)) for restoring in (False, True))
+        times = {"profiler": looped_us, "with_restore": restored_us, "ours": ours[n], **peers[n]}
+        report(
+            f"error at {n} elements, from a plain loop", abs(ours[n] - looped_us), "µs", 1 + looped_us / 100, **times
+        )
+        report("  from the same restored launches", abs(ours[n] - restored_us), "µs", 1 + restored_us / 100)
 
 
 if __name__ == "__main__":

@@ -66,7 +66,6 @@ class Bench:
         return {"resources": self._backend.compile(variant)[0].resources}
 
     def measure(self, plan: Plan, settings: Settings) -> Fields:
-        self._channel.send("fields", {"timer": self._timer.label, "offset_us": self._timer.offset_us})
         try:
             for _ in range(2):
                 with suppress(MemoryError), self._backend.faults_as_errors():
@@ -81,16 +80,15 @@ class Bench:
         return Trial(plan, self._backend.compile(plan.variant), self._service, self._uploads)
 
     def _run(self, trial: Trial, count: int, prepare: Callable[[], None], gated: bool) -> list[float]:
-        self._channel.send("phase", "running")
+        self._channel.enter("running")
         return self._timer.sample(prepare, trial.run, count, gated)
 
     def _run_fresh(self, trial: Trial) -> float:
         return self._run(trial, 1, partial(trial.restore, FIRST_POISON), gated=False)[0]
 
     def _measure(self, plan: Plan, settings: Settings) -> Fields:
-        self._channel.send("phase", "compiling")
-        self._channel.send("fields", self.resources(plan.variant))
-        self._channel.send("phase", "waiting")
+        timed_by = {"timer": self._timer.label, "offset_us": self._timer.offset_us}
+        self._channel.enter("waiting", self.resources(plan.variant) | timed_by)
         functions = dict(self._uploads.functions(plan.functions)) if plan.functions else {}
         check = functions.pop("check", None)
         fields: Fields = {"status": "ok"}
@@ -118,13 +116,16 @@ class Bench:
             self._verify(trial, check)
         fields |= zip(("time_us", "noise", "samples"), summarise(times_us), strict=True)
         trial.facts["time_us"] = fields["time_us"]
+        if settings.fetch or functions:
+            self._channel.enter("waiting")
         if settings.fetch:
             fields["arrays"] = {name: trial[name] for name in trial.mutable}
         return fields | {name: np.asarray(metric(Config(trial))).item() for name, metric in functions.items()}
 
     def _verify(self, trial: Trial, check: Callable[[Config], Any] | None) -> None:
-        self._channel.send("phase", "waiting")
         trial.verify()
+        if check:
+            self._channel.enter("waiting")
         try:
             verdict = check(Config(trial)) if check else None
         except AssertionError as error:
@@ -140,7 +141,7 @@ class Bench:
             covering.difference({})
         except KernelError as error:
             raise type(error)(f"the covering launch, which stands in for expect=, failed: {error}") from None
-        self._channel.send("phase", "waiting")
+        self._channel.enter("waiting")
         names = [
             name for name in covering.mutable if isinstance(plan.arguments[name], Snapshot) or name in plan.outputs
         ]

@@ -13,6 +13,8 @@ from .knobs import extent
 
 # Two runs of one configuration differ by about this much, however steady each is within itself.
 LEAST_NOISE = 0.005
+# A GPU reports short times in steps, of about twice this on an H100.
+LEAST_SPREAD_US = 0.12
 
 
 def leaders(table: pd.DataFrame) -> pd.DataFrame:
@@ -30,6 +32,7 @@ def leaders(table: pd.DataFrame) -> pd.DataFrame:
         )
     costs = np.array([cost(row) for row in good.to_dict("records")])
     spreads = np.abs(costs) * np.fmax(good["noise"].to_numpy(float), LEAST_NOISE)
+    spreads = np.where(good["timer"] == "gated events", np.maximum(spreads, LEAST_SPREAD_US), spreads)
     order = np.argsort(costs, kind="stable")
     return good.iloc[order[costs[order] - costs[order[0]] <= spreads[order] + spreads[order[0]]]]
 

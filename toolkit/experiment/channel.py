@@ -4,6 +4,7 @@ import io
 import os
 import pickle
 import socket
+import time
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -27,13 +28,25 @@ class Channel:
     def __init__(self, end: socket.socket) -> None:
         end.settimeout(None)
         self._socket = end
+        self._entered = 0.0
+        self._phase = ""
         self._messages = Connection(os.dup(end.fileno()))
         self.receive, self.poll = self._messages.recv, self._messages.poll
 
     def send(self, *message: Any) -> None:
+        self._phase = ""
         buffer = io.BytesIO()
         _Pickler(buffer, pickle.HIGHEST_PROTOCOL).dump(message)
         self._messages.send_bytes(buffer.getbuffer())
+
+    def enter(self, phase: str, fields: dict[str, Any] | None = None) -> None:
+        """Restart the caller's clock for a phase, and tell it what is known in case this process dies.
+
+        Each message wakes the caller, so a phase that was entered a moment ago is not announced again.
+        """
+        if fields or phase != self._phase or time.monotonic() > self._entered + 0.01:
+            self.send("phase", (phase, fields or {}))
+            self._phase, self._entered = phase, time.monotonic()
 
     def send_data(self, snapshot: Snapshot) -> None:
         self._socket.sendall(snapshot.bytes())

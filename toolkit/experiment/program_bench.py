@@ -51,7 +51,7 @@ class ProgramBench:
         """Nor does it hold device memory between runs."""
 
     def run(self, command: list[str], env: dict[str, str], cwd: str, timeout_s: float) -> dict[str, Any]:
-        self._channel.send("phase", "waiting")
+        self._channel.enter("waiting")
         # A file, not a pipe: a child left behind would hold a pipe open.
         with gpu_lock.all_gpus(), tempfile.TemporaryFile() as output:
             start = time.perf_counter()

@@ -16,7 +16,7 @@ from .worker import Worker
 from .workload import Workload
 
 # Fitted on the OpenMP study's kernels, on an H100. Threads per CU are these times the root of items per CU.
-THREADS_PER_ROOT, THREADS_PER_ROOT_SHARING = 25, 13
+THREADS_PER_ROOT, THREADS_PER_ROOT_SHARING = 16, 13
 ITEMS_PER_ROUND, MOST_ROUNDS = 4, 8
 BLOCK_SIZES: dict[int, list[Any]] = {
     1: [64, 128, 256, 512, 1024],
@@ -39,7 +39,8 @@ def launch_for(items: int, cus: int, resident: dict[int, float], shares: bool) -
     root of the items. That fixed cost is larger in a kernel that `shares` results through LDS.
     """
     wanted = (THREADS_PER_ROOT_SHARING if shares else THREADS_PER_ROOT) * sqrt(items / cus)
-    preferred = 256 if wanted < 1024 else 512
+    wanted = min(wanted, items / cus)
+    preferred = min(max(wanted, 256), 1024) if shares else 256  # fewer blocks have fewer results to combine
     # Enough threads first, then the size nearest the preferred one.
     size = max(resident, key=lambda size: (min(resident[size] * size, max(wanted, 1)), -abs(log2(size / preferred))))
     per_cu = min(max(1, round(wanted / size)), resident[size])

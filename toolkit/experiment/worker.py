@@ -118,9 +118,8 @@ class Worker:
                 if kind == "need":
                     self._channel.send_data(LIVE[value])
                 elif kind == "phase":
-                    phase, started = value, time.monotonic()
-                elif kind == "fields":
-                    fields |= value
+                    phase, started = value[0], time.monotonic()
+                    fields |= value[1]
                 else:
                     status = ""
                     break

@@ -17,8 +17,15 @@ from ..runtime.variant import shipped
 from .arrays import size_for
 from .tracing import TRACE_MODES, trace_buffer
 
-GPU_SHARING = ["none", "atomic_per_worker", "atomic_per_wave", "atomic_per_iteration", "queue_lock", "spin_lock"]
-HOST_SHARING = ["none", "atomic_per_worker", "atomic_per_iteration", "mutex"]
+GPU_SHARING: list[str] = [
+    "none",
+    "atomic_per_worker",
+    "atomic_per_wave",
+    "atomic_per_iteration",
+    "queue_lock",
+    "spin_lock",
+]
+HOST_SHARING: list[str] = ["none", "atomic_per_worker", "atomic_per_iteration", "mutex"]
 # Deeper recursion could outgrow a GPU thread's stack.
 _MOST_GPU_GRAIN, _MOST_HOST_GRAIN, _MOST_ITERATIONS = 20, 45, 10**9
 

@@ -1,0 +1,93 @@
+"""The package as a whole: its layers, its wheel, its commands and its manual."""
+
+import ast
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import toolkit as tk
+from toolkit.__main__ import copy_notebooks
+from toolkit.doctor import doctor
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MAY_IMPORT = {
+    "geometry": {"paths"},
+    "schema": {"geometry"},
+    "readers": {"geometry", "schema"},
+    "runtime": {"geometry", "paths"},
+    "experiment": {"runtime", "geometry", "schema", "paths"},
+    "kernels": {"experiment", "runtime", "geometry", "schema", "paths"},
+    "ui": {"kernels", "experiment", "runtime", "geometry", "schema", "paths"},
+}
+
+
+@pytest.mark.parametrize("layer", MAY_IMPORT)
+def test_imports_point_one_way(layer):
+    paths = [*(ROOT / "toolkit").glob(f"{layer}/*.py"), *(ROOT / "toolkit").glob(f"{layer}.py")]
+    imported = set()
+    for path in paths:
+        assert not re.search(r"^\s*(from|import) toolkit", path.read_text(), re.MULTILINE)
+        to_top = len(path.relative_to(ROOT / "toolkit").parts)
+        imports = (node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom))
+        imported |= {node.module.partition(".")[0] for node in imports if node.level == to_top and node.module}
+    assert imported
+    assert imported <= MAY_IMPORT[layer]
+
+
+def test_every_public_name_loads_and_is_in_the_manual():
+    manual = (ROOT / "docs" / "api.md").read_text()
+    for name in tk.__all__:
+        assert getattr(tk, name)
+        assert re.search(rf"`(tk\.)?{name}\b", manual), name
+
+
+def test_the_wheel_works_outside_the_checkout(tmp_path):
+    pytest.importorskip("hatchling")
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    script = """
+import pathlib, toolkit as tk, toolkit.__main__ as main
+assert pathlib.Path(tk.__file__).with_name("py.typed").exists() and "site" in tk.data_path()
+main.copy_notebooks(pathlib.Path("mine"))
+explorer = tk.explore(tk.reduction())
+explorer.wait()
+print(explorer.history.status[0], tk.spec("MI300X").compute_units, len(tk.recorded("rccl")) > 0)"""
+    env = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=env, text=True) == "ok 304 True\n"
+    assert len(list((tmp_path / "mine").iterdir())) == len(list((ROOT / "notebooks").glob("*.ipynb")))
+
+
+def test_lab_never_copies_over_a_users_edits(tmp_path):
+    (mine := tmp_path / "01-tour.ipynb").write_text("mine")
+    copy_notebooks(tmp_path)
+    assert mine.read_text() == "mine"
+    assert (tmp_path / "02-occupancy.ipynb").exists()
+
+
+def test_the_doctor_checks_every_kernel_at_both_wave_sizes(capsys):
+    assert doctor() == 0, capsys.readouterr().out
+    assert "ok      scheduler tree, wave 64" in capsys.readouterr().out
+
+
+def test_the_doctor_says_how_to_mend_a_broken_set_up(capsys, monkeypatch):
+    for name, value in {"TOOLKIT_BACKEND": "gpu", "CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}.items():
+        monkeypatch.setenv(name, value)
+    assert doctor() == 1
+    assert "unset TOOLKIT_BACKEND" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere_and_its_examples_run(page, tmp_path, monkeypatch):
+    text = page.read_text()
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / link).exists(), link
+    monkeypatch.chdir(tmp_path)
+    # An example fenced as `py` needs something that is not here, such as a cluster.
+    exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
