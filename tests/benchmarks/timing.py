@@ -15,7 +15,7 @@ from toolkit.runtime.service import Service
 
 from .common import SAXPY, installed, report, saxpy, saxpy_data
 
-SIZES = (2**10, 300_007, 2**20, 3_000_017, 2**24, 2**26, 220_000_001)
+SIZES = (2**10, 300_007, 2**20, 3_000_017, 2**22, 2**24, 2**26, 220_000_001)
 
 
 def blocks_for(n):

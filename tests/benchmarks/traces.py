@@ -35,14 +35,10 @@ def csv_lines(count):
 
 def log_lines(count):
     for i in range(count):
+        blocks = 1 + i % 900
         yield (
-            (
-                f"DEVID:  0 SGN:2 ConstWGSize:256  args: 4 teamsXthrds:({1 + i % 900:4}X 256) reqd:(   0X   0) "
-                f"lds_usage:0B "
-            )(
-                f"sgpr_count:29 vgpr_count:17 tripcount:{256 * (1 + i % 900)} rpc:0 "
-                f"n:__omp_offloading_1_2_step_l{i % 300}\n"
-            )
+            f"DEVID:  0 SGN:2 ConstWGSize:256  args: 4 teamsXthrds:({blocks:4}X 256) reqd:(   0X   0) lds_usage:0B "
+            f"sgpr_count:29 vgpr_count:17 tripcount:{256 * blocks} rpc:0 n:__omp_offloading_1_2_step_l{i % 300}\n"
         )
 
 

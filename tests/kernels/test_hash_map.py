@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import toolkit as tk
 from toolkit.kernels import hash_table
+from toolkit.kernels.hash_study import distinct_keys
 
 both_waves = pytest.mark.parametrize("wave_size", [32, 64])
 
@@ -128,6 +129,17 @@ def test_bulk_insert(dtype, load, wave_size, kind, backend, rng, monkeypatch):
     np.testing.assert_array_equal(values, np.where(np.isin(keys, keys[-100:]), 0, ~keys))
     assert len(table) == len(np.unique(keys))
     np.testing.assert_array_equal(table.contains(keys ^ 4096), np.isin(keys ^ 4096, keys))
+
+
+def test_bulk_inserts_into_a_crowded_table_keep_searches_short_and_keys_single(monkeypatch):
+    monkeypatch.setattr(hash_table, "BULK_TABLE_BYTES", 0)
+    table, keys = tk.HashMap(110_000, "uint32", "uint32", load_factor=0.95), distinct_keys(0, 104_000)
+    table.insert(keys[:1000], keys[:1000])
+    table.insert(keys[:90_000], keys[:90_000])
+    assert table.probe_lengths(keys[:90_000]).mean() < 1.08
+    table.insert(keys[86_000:], keys[86_000:])
+    np.testing.assert_array_equal(np.sort(table.retrieve_all()[0]), np.sort(keys))
+    np.testing.assert_array_equal(table.find(keys)[0], keys)
 
 
 def test_a_batch_far_too_large_is_refused_and_one_of_duplicates_is_not():

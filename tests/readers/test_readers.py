@@ -95,6 +95,14 @@ def test_a_cache_with_failures_however_it_was_left(read, ending):
     assert table.loc[0, ["block_size", "param_cache", "time_us", "noise", "GB/s"]].tolist() == [128, 0, 2000, 0.5, 7]
 
 
+def test_pasted_spaces_read_as_spaces_and_a_quoted_time_is_no_failure(read):
+    assert read(tk.read_rocminfo, ROCMINFO.read_text().replace(" ", "\xa0"), encoding="utf-8") == tk.read_rocminfo(
+        ROCMINFO
+    )
+    with pytest.raises(ValueError, match=r"'2\.0' is text"):
+        read(tk.read_kernel_tuner, CACHE.replace("2.0", '"2.0"'))
+
+
 @each_reader
 def test_files_as_windows_saves_them(read, reader):
     plain, saved = read(reader, READERS[reader]), read(reader, READERS[reader], encoding="utf-8-sig", newline="\r\n")
@@ -110,6 +118,11 @@ def test_a_trace_that_has_been_through_a_spreadsheet(tmp_path, separator):
             [["My run"], [], [name.upper() for name in header], *rows, blank]
         )
     pd.testing.assert_frame_equal(tk.read_rocprof(path), tk.read_rocprof(TRACE))
+
+
+def test_a_stray_comma_never_shifts_the_columns(read):
+    with pytest.raises(ValueError, match="damaged"):
+        read(tk.read_rocprof, TRACE.read_text().replace("311296", "311,296", 1))
 
 
 def test_a_counter_trace_counts_each_launch_once(read):

@@ -95,18 +95,17 @@ class Bench:
 
         def prepare() -> None:
             trial.restore(TIMED_POISON)
-            if settings.cache == "cold":
-                self._timer.flush_caches()
+            for step in cache_steps:
+                step()
 
         with self._lock():
             trial = self._trial(plan)
+            cache_steps = [self._timer.flush_caches] if settings.cache == "cold" else trial.warmers()
             first_us = self._run_fresh(trial)
             if plan.covering:
                 trial.difference({})  # so that this launch's fault is not blamed on the covering one
                 trial.wanted, fields["reference"] = self._covering_result(trial, plan.covering)
             self._verify(trial, check)
-            if settings.cache == "cold":
-                self._timer.flush_caches()  # its first use allocates, which must not happen behind the gate
             take = partial(self._run, trial, prepare=prepare, gated=True)
             # A first launch includes loading the kernel, so only a second can show that it is hopeless.
             if is_hopeless(first_us, settings.best_us) and is_hopeless((times_us := take(1))[0], settings.best_us):

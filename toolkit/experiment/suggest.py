@@ -1,7 +1,7 @@
 """A launch chosen from occupancy and size, with no timing. docs/studies.md says how it was fitted and scored."""
 
 import re
-from math import log2, prod, sqrt
+from math import ceil, log2, prod, sqrt
 from typing import Any
 
 from ..runtime.errors import CompileError
@@ -16,7 +16,7 @@ from .worker import Worker
 from .workload import Workload
 
 # Fitted on the OpenMP study's kernels, on an H100. Threads per CU are these times the root of items per CU.
-THREADS_PER_ROOT, THREADS_PER_ROOT_SHARING = 16, 13
+THREADS_PER_ROOT, THREADS_PER_ROOT_SHARING = 16, 8
 ITEMS_PER_ROUND, MOST_ROUNDS = 4, 8
 BLOCK_SIZES: dict[int, list[Any]] = {
     1: [64, 128, 256, 512, 1024],
@@ -43,7 +43,7 @@ def launch_for(items: int, cus: int, resident: dict[int, float], shares: bool) -
     preferred = min(max(wanted, 256), 1024) if shares else 256  # fewer blocks have fewer results to combine
     # Enough threads first, then the size nearest the preferred one.
     size = max(resident, key=lambda size: (min(resident[size] * size, max(wanted, 1)), -abs(log2(size / preferred))))
-    per_cu = min(max(1, round(wanted / size)), resident[size])
+    per_cu = min(max(1, ceil(wanted / size)), resident[size])
     # Several rounds of blocks even out the CUs' finishing times, if a block costs little to start and end.
     rounds = 1 if shares else min(MOST_ROUNDS, max(1, int(items / (cus * resident[size] * size * ITEMS_PER_ROUND))))
     return max(1, min(int(per_cu * rounds * cus), -(-items // size))), size

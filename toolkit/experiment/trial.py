@@ -1,6 +1,6 @@
 """One plan made ready on the device: its own copy of every array, and launches bound to them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from math import prod
 from typing import Any
 
@@ -75,6 +75,16 @@ class Trial(Mapping[str, Any]):
     def restore(self, poison: int) -> None:
         for reset in self._resets[poison]:
             reset()
+
+    def warmers(self) -> list[Callable[[], None]]:
+        """What brings restored arrays back to where a launch would have left them, if the cache has room.
+
+        Restoring writes a line from one CU, but a cache in several parts keeps a copy near each CU that reads it.
+        """
+        restored = [self.arrays[name].data for name in self.mutable]
+        needed_bytes = sum(data.nbytes for data in (*restored, *(array.data for array in self.arrays.values())))
+        fits = needed_bytes <= 0.75 * self._service.backend.cache_bytes
+        return [self._service.reader(data, passes=4) for data in restored if fits and data.nbytes >= 2**20]
 
     def run(self) -> None:
         for launch, step, values in self._launches:

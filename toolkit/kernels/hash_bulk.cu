@@ -91,41 +91,120 @@ sort_finely(TABLE_PARAMETERS, const Slot* coarse, const unsigned* coarse_counts,
   scatter_tile(table, min(held - first, unsigned(TILE)), load, {fine, counts, room}, blockIdx.y << shift, 0);
 }
 
-// Pass 3, a block for each region. Keys whose probes would leave it go to `leftovers`.
-extern "C" __global__ void __launch_bounds__(BULK_THREADS)
+// One region, in LDS.
+struct Region {
+  Slot* slots;
+  unsigned* overflow;
+  unsigned table_buckets;
+
+  __device__ Slot* bucket(const Probe& probe) const { return slots + probe.bucket % REGION_BUCKETS * SLOTS; }
+  __device__ void pass(Probe& probe) const {
+    atomicOr(overflow + probe.bucket % REGION_BUCKETS / 8, probe.bit());
+    probe.advance(table_buckets, REGION_BUCKETS - 1);
+  }
+  __device__ Outcome try_bucket(const Probe& probe, Slot slot) const {
+    int at;
+    return claim(bucket(probe), slot, probe.first_slot(), at);
+  }
+
+  // How many buckets a key must pass to find room; 0 if it is there already.
+  __device__ unsigned distance_to_room(Key key) const {
+    Probe probe(key, table_buckets);
+    for (bool room = false; probe.count < REGION_PROBES; probe.advance(table_buckets, REGION_BUCKETS - 1)) {
+      const Slots<SLOTS> seen = *(const Slots<SLOTS>*)bucket(probe);
+      for (const Slot& slot : seen.at) {
+        if (slot.key == key) return 0;
+        room |= slot.key == EMPTY;
+      }
+      if (room) break;
+    }
+    return probe.count;
+  }
+
+  // For a key whose first two buckets are full. Only one thread handles the keys of one home, so it may move them.
+  __device__ Outcome place_away(Slot slot) const {
+    const unsigned distance = distance_to_room(slot.key);
+    if (!distance) return PRESENT;
+    if (distance == REGION_PROBES) return FULL;
+    Probe probe(slot.key, table_buckets);
+    // Some key at home can nearly always move just one step, which halves the extra reads at high load.
+    for (Slot *resident = bucket(probe), *end = resident + SLOTS; resident < end; resident++) {
+      Probe home(resident->key, table_buckets), next = home;
+      next.advance(table_buckets, REGION_BUCKETS - 1);
+      if (home.bucket != probe.bucket || try_bucket(next, *resident) != ADDED) continue;
+      pass(home);
+      *resident = slot;
+      return ADDED;
+    }
+    for (pass(probe); probe.count < REGION_PROBES; pass(probe))
+      if (const Outcome outcome = try_bucket(probe, slot)) return outcome;
+    return FULL;
+  }
+
+  // Writes one overflow bit into the order of a pair of slots; see HAS_HINTS.
+  __device__ void write_hint(int pair) const {
+    Pack& pack = ((Pack*)slots)[pair];
+    const Slot a = pack.at[0], b = pack.at[PER_PACK - 1];
+    if ((a.key > b.key) != bool(overflow[pair / 32] >> pair % 32 & 1)) pack.at[0] = b, pack.at[PER_PACK - 1] = a;
+  }
+};
+
+// Pass 3, a block for each region. Keys that it cannot place go to `leftovers`.
+extern "C" __global__ void __launch_bounds__(FULLY_OCCUPIED(BULK_THREADS))
 build_regions(TABLE_PARAMETERS, const Slot* __restrict__ fine, const unsigned* counts, unsigned room, Slot* leftovers) {
   TABLE;
-  constexpr int PACKS = REGION_BYTES / 16, WORDS = REGION_BUCKETS / 8;
-  __shared__ Pack region[PACKS];
-  __shared__ unsigned bits[WORDS];
+  constexpr int PACKS = REGION_BYTES / 16, WORDS = REGION_BUCKETS / 8, MOST_TURNED_AWAY = 6144 / SLOT_BYTES;
+  __shared__ Pack packs[PACKS];
+  __shared__ unsigned bits[WORDS], turned_away, latest[REGION_BUCKETS];
+  __shared__ Slot waiting[MOST_TURNED_AWAY];
+  __shared__ unsigned short earlier[MOST_TURNED_AWAY];  // with `latest`, a list for each home, counted from 1
   const unsigned count = min(counts[blockIdx.x], room);
   if (!count) return;
-  Pack* const home = (Pack*)slots + (long long)blockIdx.x * PACKS;
+  Pack* const in_table = (Pack*)slots + (long long)blockIdx.x * PACKS;
   const Slot* const mine = fine + (long long)blockIdx.x * room;
+  const Region region{(Slot*)packs, bits, table.buckets};
+  int added = 0;
+  const auto settle = [&](Outcome outcome, Slot slot) {
+    added += outcome == ADDED;
+    if (outcome == FULL) leftovers[atomicAdd(&counters->leftovers, 1ull)] = slot;
+  };
+
   Slot next = mine[min(threadIdx.x, count - 1)];
 #pragma unroll
-  for (int k = 0; k < PACKS / BULK_THREADS; k++) region[k * BULK_THREADS + threadIdx.x] = home[k * BULK_THREADS + threadIdx.x];
+  for (int k = 0; k < PACKS; k += BULK_THREADS) packs[k + threadIdx.x] = in_table[k + threadIdx.x];
   if (threadIdx.x < WORDS) bits[threadIdx.x] = overflow[(long long)blockIdx.x * WORDS + threadIdx.x];
+  for (int home = threadIdx.x; home < REGION_BUCKETS; home += BULK_THREADS) latest[home] = turned_away = 0;
   __syncthreads();
 
-  int added = 0;
+  // Every key tries its home before any goes elsewhere, so that as few as possible have to.
   for (unsigned i = threadIdx.x; i < count; i += BULK_THREADS) {
     const Slot slot = next;
     next = mine[min(i + BULK_THREADS, count - 1)];
-    Outcome outcome = FULL;
-    for (Probe probe(slot.key, table.buckets); slot.key != EMPTY && probe.count < REGION_PROBES;
-         probe.advance(table.buckets, REGION_BUCKETS - 1)) {
-      int at;
-      const unsigned bucket = probe.bucket % REGION_BUCKETS;
-      if ((outcome = claim((Slot*)region + bucket * SLOTS, slot, probe.first_slot(), at)) != FULL) break;
-      atomicOr(bits + bucket / 8, probe.bit());
-    }
-    added += outcome == ADDED;
-    if (outcome == FULL) leftovers[atomicAdd(&counters->leftovers, 1ull)] = slot;
+    const Probe home(slot.key, table.buckets);
+    const Outcome outcome = slot.key == EMPTY ? FULL : region.try_bucket(home, slot);
+    const unsigned entry = outcome == FULL && slot.key != EMPTY ? atomicAdd(&turned_away, 1u) : MOST_TURNED_AWAY;
+    if (entry < MOST_TURNED_AWAY) waiting[entry] = slot;
+    else settle(outcome, slot);
   }
+  __syncthreads();
+  // Most of those turned away fit one step on. The rest are taken one home at a time.
+  for (unsigned entry = threadIdx.x; entry < min(turned_away, unsigned(MOST_TURNED_AWAY)); entry += BULK_THREADS) {
+    Probe probe(waiting[entry].key, table.buckets);
+    unsigned* const list = latest + probe.bucket % REGION_BUCKETS;
+    region.pass(probe);
+    if (const Outcome outcome = region.try_bucket(probe, waiting[entry])) settle(outcome, waiting[entry]);
+    else earlier[entry] = atomicExch(list, entry + 1);
+  }
+  __syncthreads();
+  for (int home = threadIdx.x; home < REGION_BUCKETS; home += BULK_THREADS)
+    for (unsigned entry = latest[home]; entry--; entry = earlier[entry]) settle(region.place_away(waiting[entry]), waiting[entry]);
   add_to(&counters->size, added);
+
 #pragma unroll
-  for (int k = 0; k < PACKS / BULK_THREADS; k++) home[k * BULK_THREADS + threadIdx.x] = region[k * BULK_THREADS + threadIdx.x];
+  for (int k = 0; k < PACKS; k += BULK_THREADS) {
+    if (HAS_HINTS) region.write_hint(k + threadIdx.x);
+    in_table[k + threadIdx.x] = packs[k + threadIdx.x];
+  }
   if (threadIdx.x < WORDS) overflow[(long long)blockIdx.x * WORDS + threadIdx.x] = bits[threadIdx.x];
 }
 

@@ -125,7 +125,7 @@ class _HashTable:
         return keys, values
 
     def _erase(self, keys: Any, only: Any = NULL) -> None:
-        self._table.set_erased(True)
+        self._table.set_state(erased=True)
         self._table.run("erase", keys.size, keys, np.int64(keys.size), only)
         self._erasures += keys.size
         # Erasing clears no overflow bits, so searches lengthen until the table is built afresh.

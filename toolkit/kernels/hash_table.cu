@@ -16,6 +16,14 @@
 #define LANES 2
 #endif
 
+// Launch bounds for a kernel that waits on memory, and so wants every wave slot. AMD's second bound means
+// something else, and its registers are enough anyway.
+#if defined(__CUDA_ARCH__) && (__CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000)
+#define FULLY_OCCUPIED(threads) threads, 2048 / threads
+#else
+#define FULLY_OCCUPIED(threads) threads
+#endif
+
 typedef unsigned long long u64;
 template <int BYTES> struct unsigned_of { typedef unsigned type; };
 template <> struct unsigned_of<8> { typedef u64 type; };
@@ -35,6 +43,10 @@ template <int N> struct __align__(N * SLOT_BYTES < 16 ? N * SLOT_BYTES : 16) Slo
 constexpr int PER_PACK = 16 / SLOT_BYTES;
 typedef Slots<PER_PACK> Pack;
 
+// At high load, reading a bucket's overflow bits costs another trip to memory. So a bulk insert also writes each
+// bit into the order of one of the four pairs of slots. That is only a hint to search on, which is always safe.
+constexpr bool HAS_HINTS = SLOTS == 8 && PER_PACK == 2;
+
 // A key's first probes stay in its region, so that a block can build a whole region in LDS.
 constexpr unsigned REGION_PROBES = 16, JUMPS = 256;
 
@@ -47,14 +59,17 @@ struct Table {
   Counters* counters;
   unsigned buckets, region_mask;
   bool erased;  // whether anything has been, since the table was last built
+  bool hinted;  // whether a bulk insert has written hints
 
   __device__ long long extra_slot() const { return (long long)buckets * SLOTS; }
 };
 
-// `shape` is the buckets, the region's mask shifted by 32, and `erased` in the top bit: a launch from Python
+// `shape` is the buckets, the region's mask shifted by 32, then `hinted` and `erased` in the top bits: a launch from Python
 // pays for each argument.
 #define TABLE_PARAMETERS Slot *slots, unsigned *overflow, Counters *counters, u64 shape
-#define TABLE const Table table{(Slot*)slots, (unsigned*)overflow, (Counters*)counters, unsigned(shape), unsigned(shape >> 32) & 0xFFFF, bool(shape >> 63)}
+#define TABLE                                                                            \
+  const Table table{(Slot*)slots, (unsigned*)overflow, (Counters*)counters,              \
+                    unsigned(shape), unsigned(shape >> 32) & 0xFFFF, bool(shape >> 63), bool(shape >> 62 & 1)}
 
 __device__ __forceinline__ Slot make_slot(const Key* keys, const Value* values, long long i) {
 #if VALUE_BYTES
@@ -75,7 +90,8 @@ struct Probe {
   }
   // Different keys start at different slots of a bucket, so that they seldom race for one.
   __device__ unsigned first_slot() const { return extra / 1024 % SLOTS; }
-  __device__ unsigned bit() const { return 1u << (bucket % 8 * 4 + (extra >> 18)); }
+  __device__ unsigned quarter() const { return extra >> 18; }
+  __device__ unsigned bit() const { return 1u << (bucket % 8 * 4 + quarter()); }
 
   // Double hashing within the region, if there are regions. Then jumps all over the table, and at last every
   // bucket in turn, so that any free slot is found. False once all have been seen.
@@ -104,7 +120,7 @@ __device__ __forceinline__ Found locate(const Table& table, Key key, bool asking
     if (found.hit && lane == 0) found.holds = true, found.index = table.extra_slot(), found.slot = table.slots[found.index];
   }
   for (Probe probe(key, table.buckets); Voters::ballot(asking);) {
-    bool holds = false, room = false;
+    bool holds = false, room = false, hint = false;
     if (asking) {
       const long long first = (long long)probe.bucket * SLOTS + lane * MINE;
       const Pack* const packs = (const Pack*)(table.slots + first);
@@ -116,14 +132,16 @@ __device__ __forceinline__ Found locate(const Table& table, Key key, bool asking
           if (pack.at[i].key == key) found.slot = pack.at[i], found.index = first + p * PER_PACK + i, holds = true;
           room |= pack.at[i].key == EMPTY;
         }
+        hint |= lane * MINE / PER_PACK + p == probe.quarter() && pack.at[0].key > pack.at[PER_PACK - 1].key;
       }
       found.probes++;
     }
     const bool hit = in_group(holds);
     // Until something is erased, a bucket with room has never overflowed, which saves reading its bits.
     const bool ends_here = in_group(room) && !table.erased;
+    const bool hinted = HAS_HINTS && table.hinted && in_group(hint);
     found.hit |= hit, found.holds |= holds;
-    asking = asking && !hit && !ends_here && table.overflow[probe.bucket / 8] & probe.bit() &&
+    asking = asking && !hit && !ends_here && (hinted || table.overflow[probe.bucket / 8] & probe.bit()) &&
              probe.advance(table.buckets, table.region_mask);
   }
   return found;
@@ -249,8 +267,9 @@ __device__ __forceinline__ void find_all(const Table& table, const Key* __restri
   }
 }
 
-extern "C" __global__ void find(const Slot* slots, const unsigned* overflow, const Counters* counters, u64 shape,
-                                const Key* keys, long long n, Value* values, bool* found) {
+extern "C" __global__ void __launch_bounds__(FULLY_OCCUPIED(256))
+find(const Slot* slots, const unsigned* overflow, const Counters* counters, u64 shape, const Key* keys, long long n,
+     Value* values, bool* found) {
   TABLE;
   find_all<false>(table, keys, n, values, found, nullptr);
 }

@@ -71,10 +71,6 @@ def memory(buckets: int, layout: Layout) -> tuple[int, int]:
     return (buckets * layout.bucket_bytes + 16) // 4, -(-buckets // 8)
 
 
-def shape_word(buckets: int, region: int, erased: bool = False) -> np.uint64:
-    return np.uint64(buckets | (region - 1) << 32 | erased << 63)
-
-
 def _room(mean: float) -> int:
     """For a bin of random keys: six standard deviations over the mean."""
     return int(mean + 6 * sqrt(mean) + 32) // 16 * 16
@@ -92,11 +88,13 @@ class Table:
         self.slots = backend.xp.full(slot_words, 0xFFFFFFFF, np.uint32)
         self.overflow, self.counters = (backend.xp.zeros(overflow_words, np.uint32), backend.xp.zeros(5, np.uint64))
         self.spare_slots = self._buckets * layout.bucket_bytes // layout.slot_bytes - capacity
-        self.set_erased(False)
+        self.set_state()
 
-    def set_erased(self, erased: bool) -> None:
+    def set_state(self, *, erased: bool = False, hinted: bool = False) -> None:
+        """`erased` and `hinted` are as in hash_table.cu, which also says how they are packed."""
         self.erased = erased
-        self.arguments = (self.slots, self.overflow, self.counters, shape_word(self._buckets, self._region, erased))
+        shape = np.uint64(self._buckets | (self._region - 1) << 32 | hinted << 62 | erased << 63)
+        self.arguments = self.slots, self.overflow, self.counters, shape
 
     def _kernel(self, name: str) -> Any:
         if name not in self._kernels:
@@ -146,3 +144,4 @@ class Table:
         ):
             self._kernel(name)(grid, (BULK_THREADS,), (*self.arguments, *arguments))
         self.run("insert_leftovers", n, coarse[0])
+        self.set_state(hinted=True)

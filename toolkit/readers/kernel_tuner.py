@@ -27,7 +27,8 @@ def _row(cache: dict[str, Any], entry: dict[str, Any]) -> Row:
         if name not in (*given, *COLUMNS, "time") and not name.endswith("_time") and isinstance(value, int | float):
             fields[name] = value
     failure = entry.get("__error__") or entry.get(cache.get("objective", "time"))
-    time_ms = entry.get("time")
+    if isinstance(time_ms := entry.get("time"), str) and time_ms[:1].isdigit():
+        raise ValueError(f"the time {time_ms!r} is text, where Kernel Tuner writes a number")
     if (
         isinstance(failure, str)
         or not isinstance(time_ms, int | float)

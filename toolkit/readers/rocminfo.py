@@ -32,7 +32,7 @@ def _gpu(agent: str) -> DeviceSpec:
 
 def read_rocminfo(path: FilePath) -> list[DeviceSpec]:
     """A device for each GPU agent. On RDNA, `rocminfo` counts CUs, which are twice HIP's multiprocessors."""
-    text = _COLOUR.sub("", open_text(path))
+    text = _COLOUR.sub("", open_text(path)).replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
     _, *parts = _AGENT.split(text)
     if not parts:
         raise ValueError(f"{path} is not rocminfo output in UTF-8: it has no `Agent 1` section")

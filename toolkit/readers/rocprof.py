@@ -2,6 +2,7 @@
 
 import csv
 import sqlite3
+import warnings
 from collections.abc import Container
 from contextlib import closing
 from itertools import islice
@@ -62,7 +63,7 @@ def _read_database(path: Path) -> pd.DataFrame:
 
 
 def _read_csv(path: Path) -> pd.DataFrame:
-    with open(path, encoding="utf-8-sig", errors="replace") as file:
+    with open(path, encoding="utf-8-sig", errors="replace") as file, warnings.catch_warnings():
         # A spreadsheet may add rows above the header, and use its own separator.
         for line in islice(iter(lambda: file.readline(2**16), ""), _HEADER_WITHIN_LINES):
             separator = max(",;\t|", key=line.count)
@@ -72,6 +73,7 @@ def _read_csv(path: Path) -> pd.DataFrame:
         else:
             raise ValueError("it is no kernel trace in UTF-8: no header has Kernel_Name, Workgroup_Size and Grid_Size")
         ours = {place: name for name, place in places.items()}
+        warnings.simplefilter("error", pd.errors.ParserWarning)  # a row with too many fields
         return pd.read_csv(
             file,
             sep=separator,
@@ -81,7 +83,6 @@ def _read_csv(path: Path) -> pd.DataFrame:
             keep_default_na=False,
             na_values=[""],
             skipinitialspace=True,
-            low_memory=True,
         )[list(places)]
 
 
@@ -142,7 +143,7 @@ def read_rocprof(path: FilePath) -> pd.DataFrame:
         return _launches(_read_database(file) if is_database else _read_csv(file))
     except (sqlite3.Error, pd.errors.DatabaseError) as error:
         raise ValueError(f"{path} is not a whole rocpd database: {error}") from None
-    except (pd.errors.ParserError, csv.Error) as error:
+    except (pd.errors.ParserError, pd.errors.ParserWarning, csv.Error) as error:
         raise ValueError(f"{path} is cut off or damaged: {error}") from None
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None

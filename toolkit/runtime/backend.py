@@ -25,6 +25,7 @@ class Backend(ABC):
     xp: Any  # the array module
     max_shared_bytes: int  # per block
     memory_bytes: int
+    cache_bytes = 0  # of the last level
 
     def __init__(self) -> None:
         self.try_compile = lru_cache(maxsize=512)(self._try_compile)

@@ -81,14 +81,18 @@ extern "C" __global__ void compare(const void* got, const void* want, long long 
   COMPARE_AS(u64);
 }
 
-// Evicts the caches by reading: writing would leave dirty lines for the timed kernel to write back.
-extern "C" __global__ void flush(uint4* zeros, long long packs) {
+// Reads an array and changes nothing, to evict the caches or to fill them. A write would leave dirty lines for
+// the timed kernel to write back. Each pass reads a pack from another block, and so probably another CU.
+extern "C" __global__ void read_through(uint4* data, long long packs, int passes, unsigned zero) {
   unsigned seen = 0;
-  for (long long i = wave::grid_thread(); i < packs; i += wave::grid_threads()) {
-    const uint4 pack = zeros[i];
-    seen |= pack.x | pack.y | pack.z | pack.w;
+  for (int pass = 0; pass < passes; pass++) {
+    const long long block = (blockIdx.x + pass * 33) % gridDim.x;
+    for (long long i = block * blockDim.x + threadIdx.x; i < packs; i += wave::grid_threads()) {
+      const uint4 pack = data[i];
+      seen |= pack.x | pack.y | pack.z | pack.w;
+    }
   }
-  if (seen) zeros->x = 0;
+  if (seen & zero) data->x = 0;
 }
 
 // Holds the stream until the host writes `ticket` to flags[0]. It gives up after a number of polls, not of

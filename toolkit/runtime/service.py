@@ -9,7 +9,7 @@ import numpy as np
 
 from .backend import Backend
 
-SERVICE_KERNELS = ("reset", "guard", "compare", "flush", "gate", "empty")
+SERVICE_KERNELS = ("reset", "guard", "compare", "read_through", "gate", "empty")
 GUARD_BYTES = 16 * 1024
 
 
@@ -57,6 +57,10 @@ class Service:
         """What copies `source` to `data`, or fills `data` if `source` is a byte's value."""
         fill, source = (source, data) if isinstance(source, int) else (-1, source)
         return self.bound("reset", data.nbytes // 16, data, np.int64(data.nbytes), source, np.int32(fill))
+
+    def reader(self, data: Any, passes: int) -> Callable[[], None]:
+        packs = data.nbytes // 16
+        return self.bound("read_through", packs, data, np.int64(packs), np.int32(passes), np.uint32(0))
 
     def inspect(
         self, guarded: list[Guarded], pairs: list[tuple[Any, Any, np.dtype[Any], Tolerance]]

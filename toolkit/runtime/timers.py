@@ -115,5 +115,4 @@ class GpuTimer:
         return self._backend.xp.zeros(2 * max(self._backend.cache_bytes, 2**22), np.uint8)
 
     def flush_caches(self) -> None:
-        packs = self._zeros.nbytes // 16
-        self._service.run("flush", packs, self._zeros, np.int64(packs))
+        self._service.reader(self._zeros, passes=1)()
