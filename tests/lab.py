@@ -47,13 +47,7 @@ def jupyter_lab(folder, theme="Light", height=1000):
     env["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    options = [
-        "--no-browser",
-        "--allow-root",
-        f"--port={port}",
-        "--expose-app-in-browser",
-        "--LabApp.extension_manager=readonly",
-    ]
+    options = ["--no-browser", f"--port={port}", "--expose-app-in-browser", "--LabApp.extension_manager=readonly"]
     command = [sys.executable, "-m", "toolkit", "lab", folder / "notebooks", *options]
     with subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL) as process, sync_playwright() as playwright:
         try:

@@ -29,9 +29,9 @@ from .geometry.rccl import rccl_tuning as rccl_tuning
 from .geometry.tabulate import tabulate as tabulate
 from .kernels.catalogue import kernel_resources as kernel_resources
 from .kernels.hash_map import HashMap as HashMap
-from .kernels.hash_map import HashMultimap as HashMultimap
 from .kernels.hash_map import HashSet as HashSet
 from .kernels.hash_map import TableFullError as TableFullError
+from .kernels.hash_multimap import HashMultimap as HashMultimap
 from .kernels.hash_study import hash_lookups as hash_lookups
 from .kernels.hash_study import hash_retrieval as hash_retrieval
 from .kernels.hash_study import random_reads as random_reads

@@ -25,6 +25,7 @@ def lab(folder: Path, jupyter_options: list[str]) -> None:
     copy_notebooks(folder)
     bundle()  # now, so that the first chart need not wait for it
     os.chdir(folder)
+    jupyter_options += ["--allow-root"] * (os.geteuid() == 0)  # as in most ROCm containers
     os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", "--ip=127.0.0.1", *jupyter_options, "01-tour.ipynb"])
 
 

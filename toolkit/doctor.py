@@ -12,7 +12,8 @@ from .experiment.session import Session
 from .experiment.sweep import sweep
 from .experiment.workload import Workload
 from .geometry.device import WAVE_SIZES
-from .kernels.hash_map import HashMap, HashMultimap
+from .kernels.hash_map import HashMap
+from .kernels.hash_multimap import HashMultimap
 from .kernels.hash_study import distinct_keys, hash_lookups, hash_retrieval, random_reads
 from .kernels.openmp import openmp_loop, openmp_reduction
 from .kernels.overhead import overhead

@@ -25,6 +25,7 @@ def replay(path):
 
 
 def main():
+    tk.search(pd.DataFrame({"warm_up": range(20)}), lambda c: c["warm_up"], 10)
     for sides in ((10, 10, 10, 5, 4), (10,) * 6):
         space = pd.MultiIndex.from_product(map(range, sides)).to_frame(index=False)
         taken_s = seconds(lambda space=space: tk.search(space, lambda c: sum((v - 3) ** 2 for v in c.values()), 100))

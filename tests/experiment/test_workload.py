@@ -26,6 +26,10 @@ def test_a_row_says_what_ran_where_and_how_it_was_timed(saxpy):
     assert tk.measure(saxpy(), vcores_per_wgp=2).blocks == 2 * tk.device().multiprocessors
 
 
+def test_an_empty_problem_runs(saxpy):
+    assert tk.measure(saxpy(0)).status == "ok"
+
+
 def test_scalars_become_the_declared_types():
     source = kernel(
         "double* out, float a, long long b, unsigned char c, bool d, double e", "out[i] = a + b + c + d + e;"

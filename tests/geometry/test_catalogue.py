@@ -12,6 +12,7 @@ import toolkit as tk
     [
         ("mi300x", "MI300X", "gfx942", 304, 304),
         (" AMD Instinct MI300X OAM\n", "MI300X", "gfx942", 304, 304),
+        ("mi300x cpx", "MI300X CPX", "gfx942", 38, 38),
         ("MI-250X", "MI250X", "gfx90a", 110, 110),
         ("RX 7900 XTX", "RX 7900 XTX", "gfx1100", 96, 48),
         ("rx7900xt", "RX 7900 XT", "gfx1100", 84, 42),

@@ -82,7 +82,7 @@ class Arguments:
             tolerance = tolerance_for(spaced_sample(want.array.reshape(-1)), *self.tolerance)
             expected[name] = Expected(want, tolerance)
             start = argument.array if isinstance(argument, Snapshot) else np.zeros(want.shape, want.dtype)
-            met.append(name not in self.outputs and already_meets(start, want.array, tolerance))
+            met.append(name not in self.outputs and want.array.size > 0 and already_meets(start, want.array, tolerance))
         if met and all(met):
             raise ValueError(
                 f"the starting data already meets expect for {', '.join(expected)}, so a kernel that did nothing "

@@ -51,6 +51,8 @@ def _named(name: str, partition: str | None) -> DeviceSpec:
             raise ValueError(f"partition={partition!r} needs a product such as 'MI300X', not {name!r}")
         target = DeviceSpec(name, name).arch
         return DeviceSpec(target, target)
+    if partition is None and (parts := re.fullmatch(r"(.+)\s([SDTQC]PX)", name.upper())):
+        return _named(parts[1], parts[2])
     row = _products().get(_key(name))
     if row is None:
         hint = near_misses(_FILLER.sub("", name.lower()).strip(), [*devices(), *AMD_TARGETS, *NVIDIA_TARGETS])

@@ -107,31 +107,31 @@ struct Region {
     return claim(bucket(probe), slot, probe.first_slot(), at);
   }
 
-  // How many buckets a key must pass to find room; 0 if it is there already.
-  __device__ unsigned distance_to_room(Key key) const {
-    Probe probe(key, table_buckets);
-    for (bool room = false; probe.count < REGION_PROBES; probe.advance(table_buckets, REGION_BUCKETS - 1)) {
+  __device__ unsigned overflow_bits(const Probe& probe) const {
+    return overflow[probe.bucket % REGION_BUCKETS / 8] & 15u << probe.bucket % 8 * 4;
+  }
+
+  // PRESENT if the key is here, FULL if it may be beyond the region, and otherwise ADDED: it is free to add.
+  __device__ Outcome look_for(Key key) const {
+    for (Probe probe(key, table_buckets); probe.count < REGION_PROBES;
+         probe.advance(table_buckets, REGION_BUCKETS - 1)) {
       const Slots<SLOTS> seen = *(const Slots<SLOTS>*)bucket(probe);
-      for (const Slot& slot : seen.at) {
-        if (slot.key == key) return 0;
-        room |= slot.key == EMPTY;
-      }
-      if (room) break;
+      for (const Slot& slot : seen.at)
+        if (slot.key == key) return PRESENT;
+      if (!(overflow_bits(probe) & probe.bit())) return ADDED;
     }
-    return probe.count;
+    return FULL;
   }
 
   // For a key whose first two buckets are full. Only one thread handles the keys of one home, so it may move them.
   __device__ Outcome place_away(Slot slot) const {
-    const unsigned distance = distance_to_room(slot.key);
-    if (!distance) return PRESENT;
-    if (distance == REGION_PROBES) return FULL;
+    if (const Outcome outcome = look_for(slot.key); outcome != ADDED) return outcome;
     Probe probe(slot.key, table_buckets);
     // Some key at home can nearly always move just one step, which halves the extra reads at high load.
     for (Slot *resident = bucket(probe), *end = resident + SLOTS; resident < end; resident++) {
       Probe home(resident->key, table_buckets), next = home;
       next.advance(table_buckets, REGION_BUCKETS - 1);
-      if (home.bucket != probe.bucket || try_bucket(next, *resident) != ADDED) continue;
+      if (home.bucket != probe.bucket || overflow_bits(next) || try_bucket(next, *resident) != ADDED) continue;
       pass(home);
       *resident = slot;
       return ADDED;
@@ -197,7 +197,8 @@ build_regions(TABLE_PARAMETERS, const Slot* __restrict__ fine, const unsigned* c
   }
   __syncthreads();
   for (int home = threadIdx.x; home < REGION_BUCKETS; home += BULK_THREADS)
-    for (unsigned entry = latest[home]; entry--; entry = earlier[entry]) settle(region.place_away(waiting[entry]), waiting[entry]);
+    for (unsigned entry = latest[home]; entry--; entry = earlier[entry])
+      settle(region.place_away(waiting[entry]), waiting[entry]);
   add_to(&counters->size, added);
 
 #pragma unroll

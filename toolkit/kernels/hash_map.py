@@ -1,4 +1,4 @@
-"""Hash tables of 32- and 64-bit integers on the GPU: a map, a set and a multimap."""
+"""Hash tables of 32- and 64-bit integers on the GPU: a map and a set."""
 
 from contextlib import suppress
 from typing import Any
@@ -27,11 +27,11 @@ def default_layout(key_bytes: int, value_bytes: int, load_factor: float, capacit
     return Layout(key_bytes, value_bytes, bucket_bytes, bucket_bytes // (32 if in_memory else 64) or 1)
 
 
-def _integer_dtype(name: str, dtype: Any) -> np.dtype[Any]:
+def integer_dtype(name: str, dtype: Any) -> np.dtype[Any]:
     return np.dtype(one_of(name, np.dtype(dtype).name, _DTYPES))
 
 
-class _HashTable:
+class HashTable:
     """Calls run on the current stream. NumPy arrays in give NumPy arrays out, and CuPy arrays CuPy's."""
 
     def __init__(
@@ -46,7 +46,7 @@ class _HashTable:
         if not isinstance(load_factor, int | float | np.floating) or not 0 < load_factor <= MOST_LOAD:
             raise ValueError(f"load_factor={load_factor!r} must be above 0 and at most {MOST_LOAD}")
         self.capacity = whole("capacity", capacity, 1)
-        self.key_dtype = _integer_dtype("key_dtype", key_dtype)
+        self.key_dtype = integer_dtype("key_dtype", key_dtype)
         layout = default_layout(self.key_dtype.itemsize, value_bytes, load_factor, self.capacity)
         layout = layout._replace(item_bytes=item_bytes)
         self._backend: Backend = select_backend()
@@ -69,10 +69,12 @@ class _HashTable:
     def _take(self, name: str, given: Any, dtype: np.dtype[Any]) -> Any:
         """`given` on the device as `dtype`, provided that changes no value."""
         array = given
-        if not hasattr(given, "dtype"):  # Python's integers, which NumPy alone might turn into floats
+        if not isinstance(
+            getattr(given, "dtype", None), np.dtype
+        ):  # Python's integers, which NumPy alone might turn into floats
             items = np.asarray(given, object)
             if not all(isinstance(item, int | np.integer) for item in items.flat):
-                raise TypeError(f"{name} must be integers")
+                raise TypeError(f"{name} must be integers, in a list or a NumPy or CuPy array")
             array = items
         elif array.dtype.kind not in "iu":
             raise TypeError(f"{name} must be integers, not {array.dtype}")
@@ -117,7 +119,7 @@ class _HashTable:
             )
 
     def _all(self, value_dtype: Any) -> tuple[Any, Any]:
-        size = _HashTable.__len__(self)
+        size = HashTable.__len__(self)
         keys = self._xp.empty(size, self.key_dtype)
         values = NULL if value_dtype is None else self._xp.empty(size, value_dtype)
         self._table.clear_counter(ROWS)
@@ -164,7 +166,7 @@ class _HashTable:
         return self._give(is_cupy(keys), lengths)
 
 
-class HashSet(_HashTable):
+class HashSet(HashTable):
     """A set with room for `capacity` keys."""
 
     def __init__(
@@ -182,7 +184,7 @@ class HashSet(_HashTable):
         return self._give(self._with_cupy, self._all(None)[0])
 
 
-class HashMap(_HashTable):
+class HashMap(HashTable):
     """A map with room for `capacity` keys. At capacity, keys and values are `load_factor` of its memory."""
 
     def __init__(
@@ -194,7 +196,7 @@ class HashMap(_HashTable):
         load_factor: float = 0.5,
         wave_size: int | None = None,
     ) -> None:
-        self.value_dtype = _integer_dtype("value_dtype", value_dtype)
+        self.value_dtype = integer_dtype("value_dtype", value_dtype)
         super().__init__(capacity, key_dtype, self.value_dtype.itemsize, load_factor, wave_size)
 
     def insert(self, keys: Any, values: Any) -> None:
@@ -213,90 +215,3 @@ class HashMap(_HashTable):
         """Every key and its value, in no order, in the kind of array last inserted."""
         keys, values = self._all(self.value_dtype)
         return self._give(self._with_cupy, keys), self._give(self._with_cupy, values)
-
-
-class HashMultimap(_HashTable):
-    """Room for `capacity` pairs, any number of which may share a key. `len` counts pairs."""
-
-    def __init__(
-        self,
-        capacity: int,
-        key_dtype: Any = "int32",
-        value_dtype: Any = "int32",
-        *,
-        load_factor: float = 0.5,
-        wave_size: int | None = None,
-    ) -> None:
-        if whole("capacity", capacity, 1) >= 2**32:
-            raise ValueError(f"capacity={capacity} is above a multimap's limit of {2**32 - 1} pairs")
-        self.value_dtype = _integer_dtype("value_dtype", value_dtype)
-        super().__init__(capacity, key_dtype, 4, load_factor, wave_size, self.value_dtype.itemsize)
-        self._nodes = self._xp.empty((self.capacity, 2), self.value_dtype)
-        self._nodes_used = 0  # erased ones included
-        self._pairs_held: int | None = 0
-
-    @property
-    def nbytes(self) -> int:
-        return super().nbytes + self._nodes.nbytes
-
-    def __len__(self) -> int:
-        if self._pairs_held is None:
-            self._pairs_held = self._count(self._all(None)[0], False)[1]
-        return self._pairs_held
-
-    def _append(self, keys: Any, values: Any) -> None:
-        self._table.run(
-            "append", keys.size, self._nodes, np.uint32(self._nodes_used), keys, values, np.int64(keys.size)
-        )
-        self._nodes_used += keys.size
-
-    def insert(self, keys: Any, values: Any) -> None:
-        """Add every pair. If they do not all fit, it raises `TableFullError` and adds none."""
-        keys, values = self._pairs(keys, values, self.value_dtype)
-        if self._nodes_used + keys.size > self.capacity:
-            if len(self) + keys.size > self.capacity:
-                raise TableFullError(
-                    f"the multimap holds {len(self)} pairs and has room for {self.capacity}, which this batch of "
-                    f"{keys.size} would pass. Nothing was inserted: make a larger table."
-                )
-            held = self._retrieve(self._all(None)[0], False)[:2]
-            self._table, self._nodes_used, self._erasures = Table(*self._recipe), 0, 0
-            self._append(*held)
-        self._append(keys, values)
-        self._pairs_held = None if self._pairs_held is None else self._pairs_held + keys.size
-
-    def erase(self, keys: Any) -> None:
-        """Remove every pair with one of these keys."""
-        super().erase(keys)
-        self._pairs_held = None
-
-    def _count(self, keys: Any, outer: bool) -> tuple[Any, int]:
-        counts = self._xp.empty(keys.shape, np.int64)
-        self._table.clear_counter(ROWS)
-        self._table.run("count_matches", keys.size, self._nodes, keys, np.int64(keys.size), np.bool_(outer), counts)
-        return counts, self._table.counter(ROWS)
-
-    def count(self, keys: Any, outer: bool = False) -> Any:
-        """The rows that `retrieve` gives for each key."""
-        return self._give(is_cupy(keys), self._count(self._take("keys", keys, self.key_dtype), outer)[0])
-
-    def _retrieve(self, keys: Any, outer: bool) -> tuple[Any, ...]:
-        size = self._count(keys, outer)[1]
-        rows = tuple(self._xp.empty(size, dtype) for dtype in (self.key_dtype, self.value_dtype, bool))
-        self._table.clear_counter(ROWS)
-        self._table.run(
-            "retrieve", keys.size, self._nodes, keys, np.int64(keys.size), np.bool_(outer), *rows, np.int64(size)
-        )
-        return rows
-
-    def retrieve(self, keys: Any, outer: bool = False) -> tuple[Any, ...]:
-        """A row for each match, in no order, as `(keys, values)`.
-
-        With `outer`, a key with no match gets one row with value 0, and a third array says which were found.
-        """
-        rows = self._retrieve(self._take("keys", keys, self.key_dtype), outer)
-        return tuple(self._give(is_cupy(keys), column) for column in rows[: 2 + bool(outer)])
-
-    def retrieve_all(self) -> tuple[Any, ...]:
-        """Every pair, in no order, in the kind of array last inserted."""
-        return tuple(self._give(self._with_cupy, column) for column in self._retrieve(self._all(None)[0], False)[:2])

@@ -18,8 +18,8 @@ constexpr wave::mask_t KEPT_BITS = Fault::FAULT == Fault::masks_of_32_bits ? 0xF
 constexpr int MULTI_THREADS = 256;
 
 // The table has room for as many keys as there are nodes.
-extern "C" __global__ void append(TABLE_PARAMETERS, Node* nodes, unsigned first_node, const Key* keys, const Item* items,
-                                  long long n) {
+extern "C" __global__ void append(TABLE_PARAMETERS, Node* nodes, unsigned first_node, const Key* keys,
+                                  const Item* items, long long n) {
   TABLE;
   int added = 0;
   for (long long i = wave::grid_thread(), index; i < n; i += wave::grid_threads()) {
@@ -64,7 +64,8 @@ retrieve(TABLE_PARAMETERS, const Node* nodes, const Key* keys, long long n, bool
     wave::sync();
     const u64 first = wave::shuffle(lane == 0 ? atomicAdd(&counters->rows, (u64)held) : 0, 0);
     for (int i = lane; i < held && first + i < room; i += ASSUMED_LANES)
-      row_keys[first + i] = buffer[i].key, row_items[first + i] = buffer[i].item, row_found[first + i] = buffer[i].found;
+      row_keys[first + i] = buffer[i].key, row_items[first + i] = buffer[i].item,
+                       row_found[first + i] = buffer[i].found;
     held = 0;
     wave::sync();
   };

@@ -12,7 +12,7 @@ from ..experiment.plan import Scratch
 from ..experiment.workload import Launch, Workload
 from ..runtime.choice import select_backend
 from ..runtime.variant import shipped
-from .hash_map import HashMultimap
+from .hash_multimap import HashMultimap
 from .hash_table import BLOCK_SIZE, ROWS, Layout, Table, source
 
 _EMULATED_KEYS = 2000

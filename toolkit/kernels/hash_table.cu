@@ -64,8 +64,8 @@ struct Table {
   __device__ long long extra_slot() const { return (long long)buckets * SLOTS; }
 };
 
-// `shape` is the buckets, the region's mask shifted by 32, then `hinted` and `erased` in the top bits: a launch from Python
-// pays for each argument.
+// `shape` is the buckets, the region's mask shifted by 32, then `hinted` and `erased` in the top bits: a launch from
+// Python pays for each argument.
 #define TABLE_PARAMETERS Slot *slots, unsigned *overflow, Counters *counters, u64 shape
 #define TABLE                                                                            \
   const Table table{(Slot*)slots, (unsigned*)overflow, (Counters*)counters,              \
@@ -96,7 +96,8 @@ struct Probe {
   // Double hashing within the region, if there are regions. Then jumps all over the table, and at last every
   // bucket in turn, so that any free slot is found. False once all have been seen.
   __device__ bool advance(unsigned buckets, unsigned region_mask) {
-    if (++count < REGION_PROBES && region_mask) bucket = (bucket & ~region_mask) | ((bucket + (extra | 1)) & region_mask);
+    if (++count < REGION_PROBES && region_mask)
+      bucket = (bucket & ~region_mask) | ((bucket + (extra | 1)) & region_mask);
     else if (count < JUMPS) bucket = __umulhi((bucket + count * extra + count) * 0x9E3779B1u, buckets);
     else bucket = bucket + 1 == buckets ? 0 : bucket + 1;
     return count < JUMPS + buckets;
@@ -117,7 +118,8 @@ __device__ __forceinline__ Found locate(const Table& table, Key key, bool asking
   Found found{-1};
   if (asking && key == EMPTY) {
     asking = false, found.probes = 1, found.hit = table.counters->has_empty_key;
-    if (found.hit && lane == 0) found.holds = true, found.index = table.extra_slot(), found.slot = table.slots[found.index];
+    if (found.hit && lane == 0)
+      found.holds = true, found.index = table.extra_slot(), found.slot = table.slots[found.index];
   }
   for (Probe probe(key, table.buckets); Voters::ballot(asking);) {
     bool holds = false, room = false, hint = false;
@@ -184,7 +186,8 @@ __device__ __forceinline__ Outcome claim(Slot* bucket, Slot slot, unsigned turn,
 __device__ __forceinline__ Outcome place(const Table& table, Slot slot, u64 limit, long long& index) {
   if (slot.key == EMPTY) {
     index = table.extra_slot();
-    if (*(volatile u64*)&table.counters->has_empty_key || atomicExch(&table.counters->has_empty_key, 1ull)) return PRESENT;
+    if (*(volatile u64*)&table.counters->has_empty_key || atomicExch(&table.counters->has_empty_key, 1ull))
+      return PRESENT;
 #if VALUE_BYTES
     if (slot.value != ~Value(0)) table.slots[index].value = slot.value;
 #endif
@@ -199,7 +202,8 @@ __device__ __forceinline__ Outcome place(const Table& table, Slot slot, u64 limi
     index = (long long)probe.bucket * SLOTS + at;
     // Only the copy that adds the key marks the buckets passed, so duplicates never fight over the bits.
     if (outcome == ADDED) {
-      for (Probe passed(slot.key, table.buckets); passed.count < probe.count; passed.advance(table.buckets, table.region_mask))
+      for (Probe passed(slot.key, table.buckets); passed.count < probe.count;
+           passed.advance(table.buckets, table.region_mask))
         atomicOr(table.overflow + passed.bucket / 8, passed.bit());
     }
     if (outcome != FULL) return outcome;
@@ -229,11 +233,13 @@ extern "C" __global__ void insert(TABLE_PARAMETERS, const Key* keys, const Value
     // A key's first slot is usually free, so trying it unread saves a trip. Copies of one key would queue up
     // on that slot, so lanes that see any among their neighbours all read first.
     bool repeated = false;
-    for (int distance = 1; distance <= 4; distance++) repeated |= slot.key == Group::shuffle(slot.key, Group::lane() + distance);
+    for (int distance = 1; distance <= 4; distance++)
+      repeated |= slot.key == Group::shuffle(slot.key, Group::lane() + distance);
     const bool unread = !Group::ballot(repeated) && !table.erased && slot.key != EMPTY;
     if (i >= n) continue;
     const Probe probe(slot.key, table.buckets);
-    const Outcome outcome = unread ? try_slot(slots + (long long)probe.bucket * SLOTS + probe.first_slot(), slot) : FULL;
+    const Outcome outcome =
+        unread ? try_slot(slots + (long long)probe.bucket * SLOTS + probe.first_slot(), slot) : FULL;
     added += (outcome ? outcome : place(table, slot, ~0ull, index)) == ADDED;
   }
   add_to(&counters->size, added);
@@ -255,7 +261,8 @@ extern "C" __global__ void insert_undoably(TABLE_PARAMETERS, const Key* keys, co
 template <bool COUNT_PROBES>
 __device__ __forceinline__ void find_all(const Table& table, const Key* __restrict__ keys, long long n,
                                          Value* __restrict__ values, bool* __restrict__ found, unsigned char* lengths) {
-  for (long long first = (wave::grid_thread() - wave::lane()) / LANES; first < n; first += wave::grid_threads() / LANES) {
+  for (long long first = (wave::grid_thread() - wave::lane()) / LANES; first < n;
+       first += wave::grid_threads() / LANES) {
     const long long i = first + wave::lane() / LANES;
     const Found result = locate<LANES>(table, i < n ? keys[i] : 0, i < n);
     if (i >= n || (result.hit ? !result.holds : threadIdx.x % LANES)) continue;
@@ -274,7 +281,8 @@ find(const Slot* slots, const unsigned* overflow, const Counters* counters, u64 
   find_all<false>(table, keys, n, values, found, nullptr);
 }
 
-extern "C" __global__ void probe_lengths(TABLE_PARAMETERS, const Key* keys, long long n, bool* found, unsigned char* lengths) {
+extern "C" __global__ void probe_lengths(TABLE_PARAMETERS, const Key* keys, long long n, bool* found,
+                                         unsigned char* lengths) {
   TABLE;
   find_all<true>(table, keys, n, nullptr, found, lengths);
 }
@@ -285,7 +293,8 @@ extern "C" __global__ void erase(TABLE_PARAMETERS, const Key* keys, long long n,
   int erased = 0;
   for (long long i = wave::grid_thread(); i < n; i += wave::grid_threads()) {
     const long long index = locate(table, keys[i], !only || only[i]).index;
-    if (index < 0 || !(keys[i] == EMPTY ? atomicExch(&counters->has_empty_key, 0ull) : atomicExch(&slots[index].key, EMPTY) != EMPTY))
+    if (index < 0 || !(keys[i] == EMPTY ? atomicExch(&counters->has_empty_key, 0ull)
+                                        : atomicExch(&slots[index].key, EMPTY) != EMPTY))
       continue;
 #if VALUE_BYTES
     slots[index].value = ~Value(0);
@@ -299,7 +308,8 @@ extern "C" __global__ void erase(TABLE_PARAMETERS, const Key* keys, long long n,
 extern "C" __global__ void retrieve_all(TABLE_PARAMETERS, Key* keys, Value* values) {
   TABLE;
   constexpr int EACH = 8;
-  for (long long first = (wave::grid_thread() - wave::lane()) * EACH; first <= table.extra_slot(); first += wave::grid_threads() * EACH) {
+  for (long long first = (wave::grid_thread() - wave::lane()) * EACH; first <= table.extra_slot();
+       first += wave::grid_threads() * EACH) {
     Slot mine[EACH];
     wave::mask_t held[EACH];
     int count = 0;

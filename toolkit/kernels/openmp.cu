@@ -55,7 +55,8 @@ __device__ __forceinline__ void block_sum_by(Payload& sum, Payload* group_sums) 
   if (Group::lane() == 0) group_sums[threadIdx.x / Group::size] = sum;
   __syncthreads();
   if (threadIdx.x >= Group::size) return;
-  for (int k = 0; k < WORDS; k++) sum.words[k] = Group::sum(threadIdx.x < blockDim.x / Group::size ? group_sums[threadIdx.x].words[k] : 0);
+  for (int k = 0; k < WORDS; k++)
+    sum.words[k] = Group::sum(threadIdx.x < blockDim.x / Group::size ? group_sums[threadIdx.x].words[k] : 0);
 }
 
 __device__ __forceinline__ void block_sum(Payload& sum) {

@@ -24,7 +24,9 @@ static long long tk_clock_ns() {
   return now.tv_sec * 1000000000ll + now.tv_nsec;
 }
 
-static long long setting(const char* name, long long otherwise) { return getenv(name) ? atoll(getenv(name)) : otherwise; }
+static long long setting(const char* name, long long otherwise) {
+  return getenv(name) ? atoll(getenv(name)) : otherwise;
+}
 static const unsigned long long capacity = setting("TRACE_CAPACITY", 1), period_ns = setting("TRACE_PERIOD", 20000000);
 #define TRACE_CAPACITY capacity
 #define TRACE_PERIOD period_ns
@@ -55,7 +57,8 @@ static timer_t start_sampling(trace::Recorder& recorder) {
   const timespec period = {time_t(period_ns / 1000000000), long(period_ns % 1000000000)};
   const itimerspec schedule = {period, period};
   timer_t timer;
-  if (timer_create(CLOCK_MONOTONIC, &event, &timer) || timer_settime(timer, 0, &schedule, nullptr)) perror("timer"), exit(1);
+  if (timer_create(CLOCK_MONOTONIC, &event, &timer) || timer_settime(timer, 0, &schedule, nullptr))
+    perror("timer"), exit(1);
   return timer;
 }
 
@@ -122,7 +125,8 @@ int main(int count, char** values) {
   iterations = argument(count, values, 3, 50000, 1, 1ll << 40);
   const char* const name = getenv("SHARING") ? getenv("SHARING") : NAMES[ATOMIC_PER_WORKER];
   while (strcmp(name, NAMES[sharing]))
-    if (++sharing > MUTEX) return fprintf(stderr, "SHARING must be none, atomic_per_worker, atomic_per_iteration or mutex\n"), 2;
+    if (++sharing > MUTEX)
+      return fprintf(stderr, "SHARING must be none, atomic_per_worker, atomic_per_iteration or mutex\n"), 2;
 
   const size_t buffer_bytes = TRACE ? threads * 16 * (capacity + 1) : 16;
   if (!(buffer = (u64*)malloc(buffer_bytes))) return perror("trace buffer"), 1;
@@ -132,7 +136,8 @@ int main(int count, char** values) {
   pthread_barrier_init(&barrier, nullptr, threads);
   for (int id = 0; id < threads; id++) {
     workers[id].id = id;
-    if (pthread_create(&workers[id].thread, nullptr, work, workers + id)) return fprintf(stderr, "too many threads\n"), 1;
+    if (pthread_create(&workers[id].thread, nullptr, work, workers + id))
+      return fprintf(stderr, "too many threads\n"), 1;
   }
   u64 start_ns = ~0ull, end_ns = 0, unshared = 0;
   for (Worker* worker = workers; worker < workers + threads; worker++) {

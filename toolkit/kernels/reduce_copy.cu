@@ -33,7 +33,8 @@ __device__ __forceinline__ void pass(T* const (&arrays)[ARRAYS], Progress& progr
 #pragma unroll
       for (int u = 0; u < U; u++) {
 #pragma unroll
-        for (int i = 0; i < N; i++) combined[u].items[i] = s ? Op::apply(combined[u].items[i], loaded[u].items[i]) : loaded[u].items[i];
+        for (int i = 0; i < N; i++)
+          combined[u].items[i] = s ? Op::apply(combined[u].items[i], loaded[u].items[i]) : loaded[u].items[i];
       }
     }
 #pragma unroll

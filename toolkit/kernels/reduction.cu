@@ -94,7 +94,8 @@ extern "C" __global__ void reduce_sum(Sum* total, const ITEM* __restrict__ x, lo
     if (threadIdx.x > 0) sum = Sum();
     __syncthreads();
 #pragma unroll 1
-    for (long long block = threadIdx.x; block < blockIdx.x; block += blockDim.x) sum = sum + take(partials + block * WORDS);
+    for (long long block = threadIdx.x; block < blockIdx.x; block += blockDim.x)
+      sum = sum + take(partials + block * WORDS);
     sum = block_sum(sum);
   }
   if (threadIdx.x == 0) *total = sum;

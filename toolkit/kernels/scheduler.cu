@@ -31,7 +31,9 @@ __device__ __forceinline__ void nap() {
 }
 
 // A task in one word, which is never 0.
-__device__ __forceinline__ u64 pack(long long argument, int width) { return (u64)argument << 6 | min(max(width, 1), 32); }
+__device__ __forceinline__ u64 pack(long long argument, int width) {
+  return (u64)argument << 6 | min(max(width, 1), 32);
+}
 
 struct Scheduler {
   Queue* all;  // the last is the spill queue, with room for every task that will be spawned
@@ -46,7 +48,8 @@ struct Scheduler {
   }
 
   __device__ bool push(int q, u64 item) const {
-    if (atomicAdd(&all[q].used, 1) >= (int)(q < queues ? ring_size : spill_size)) return atomicSub(&all[q].used, 1), false;
+    if (atomicAdd(&all[q].used, 1) >= (int)(q < queues ? ring_size : spill_size))
+      return atomicSub(&all[q].used, 1), false;
     u64* const place = slot(q, atomicAdd(&all[q].tail, 1u));
     while (atomicCAS(place, 0ull, item)) {}
     atomicAdd(&all[q].available, 1);
@@ -109,11 +112,13 @@ __device__ __forceinline__ void run_task(long long task, int fiber, int width, c
 /* BODY */
 }
 
-extern "C" __global__ void scheduler(Queue* tk_queues, u64* tk_slots, Ledger* tk_ledger, u64* tk_trace, long long tk_tasks,
-                                     int tk_count, unsigned tk_ring_size, unsigned tk_spill_size TASK_PARAMETERS) {
+extern "C" __global__ void scheduler(Queue* tk_queues, u64* tk_slots, Ledger* tk_ledger, u64* tk_trace,
+                                     long long tk_tasks, int tk_count, unsigned tk_ring_size,
+                                     unsigned tk_spill_size TASK_PARAMETERS) {
   if (threadIdx.x >= 32) return;  // on a wave of 64, a vcore fills half
   const int tk_used = Design::QUEUE == Design::shared ? 1 : tk_count;
-  const Scheduler tk{tk_queues, tk_slots, tk_ledger, tk_tasks, tk_used, int(blockIdx.x % tk_used), tk_ring_size, tk_spill_size};
+  const Scheduler tk{tk_queues,    tk_slots,     tk_ledger, tk_tasks, tk_used, int(blockIdx.x % tk_used),
+                     tk_ring_size, tk_spill_size};
   trace::Recorder tk_recorder(tk_trace, blockIdx.x, threadIdx.x == 0);
   trace::Region tk_life(tk_recorder, trace::worker);
   if (TASK_SPAWNS && threadIdx.x == 0) atomicAdd(&tk.ledger->busy, 1ull);

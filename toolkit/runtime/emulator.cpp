@@ -4,7 +4,14 @@ typedef unsigned long long u64;
 typedef unsigned long word;
 struct uint3 { unsigned x, y, z; };
 struct Segment { unsigned type, flags; word offset, address, physical, file_bytes, bytes, align; };
-struct Library { word base; const char* name; const Segment* segments; unsigned short count; u64 adds, subs; word id, tls; };
+struct Library {
+  word base;
+  const char* name;
+  const Segment* segments;
+  unsigned short count;
+  u64 adds, subs;
+  word id, tls;
+};
 struct Time { long seconds, ns; };
 
 extern "C" {
@@ -262,7 +269,8 @@ void* run_blocks(void* data) {
   b.static_shared = module.shared;
   b.dynamic_shared = {(word)tk_dynamic_shared, launch.dynamic_shared_bytes};
   b.threads = launch.block.x * launch.block.y * launch.block.z;
-  for (b.free_count = 0; b.free_count < b.stack_count; b.free_count++) b.free_stacks[b.free_count] = b.stacks[b.free_count];
+  for (b.free_count = 0; b.free_count < b.stack_count; b.free_count++)
+    b.free_stacks[b.free_count] = b.stacks[b.free_count];
   for (int thread = 0; thread < b.threads; thread++) b.lanes[thread].place = unflatten(thread, launch.block);
   const u64 blocks = (u64)launch.grid.x * launch.grid.y * launch.grid.z;
   for (u64 index; !failed(b) && (index = __atomic_fetch_add(&launch.next_block, 1, __ATOMIC_RELAXED)) < blocks;) {
@@ -313,7 +321,8 @@ u64 tk_collective(int operation, u64 lanes, u64 value, int source, int line) {
   Block& b = *here;
   Lane& lane = *b.running;
   const int thread = &lane - b.lanes;
-  if (!(lanes >> thread % 64 & 1)) fail("a wave operation's mask leaves out the lane that calls it; is it 32 bits at wave64?", line);
+  if (!(lanes >> thread % 64 & 1))
+    fail("a wave operation's mask leaves out the lane that calls it; is it 32 bits at wave64?", line);
   lane.operation = operation, lane.lanes = lanes, lane.value = value, lane.source = source, lane.line = line;
   b.waiting[thread / 64] |= 1ull << thread % 64;
   fire_if_complete(b, thread / 64, lane);
@@ -361,7 +370,9 @@ void* __asan_memmove(void* to, const void* from, word bytes) {
   return memmove(to, from, bytes);
 }
 void* __asan_memcpy(void* to, const void* from, word bytes) { return __asan_memmove(to, from, bytes); }
-void* __asan_memset(void* to, int byte, word bytes) { return __asan_storeN_noabort((word)to, bytes), memset(to, byte, bytes); }
+void* __asan_memset(void* to, int byte, word bytes) {
+  return __asan_storeN_noabort((word)to, bytes), memset(to, byte, bytes);
+}
 void __asan_handle_no_return() {}
 
 struct Site { const char* file; int line; };

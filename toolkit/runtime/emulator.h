@@ -29,7 +29,8 @@ extern "C" {
 // `const` lets the optimiser hoist these: a lane's place never changes while it runs.
 __attribute__((const)) uint3 tk_place(int which);
 __attribute__((const)) int tk_thread();
-unsigned long long tk_collective(int operation, unsigned long long lanes, unsigned long long value, int source, int line);
+unsigned long long tk_collective(int operation, unsigned long long lanes, unsigned long long value, int source,
+                                 int line);
 int tk_barrier(int vote, int line);
 void tk_yield();
 void tk_fail(const char* what);
@@ -64,7 +65,8 @@ template <class T> T shuffle(int operation, u64 lanes, T value, int offset, int 
   static_assert(sizeof(T) <= 8, "a shuffle moves at most 8 bytes");
   u64 word = 0;
   __builtin_memcpy(&word, &value, sizeof(T));
-  word = collective(operation, lanes, word, offset < 0 || offset >= width ? lane() : lane() / width * width + offset, line);
+  word = collective(operation, lanes, word, offset < 0 || offset >= width ? lane() : lane() / width * width + offset,
+                    line);
   __builtin_memcpy(&value, &word, sizeof(T));
   return value;
 }
@@ -151,7 +153,9 @@ inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
 inline unsigned __brev(unsigned x) { return __builtin_bitreverse32(x); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
-inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (unsigned __int128)a * b >> 64; }
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
+  return (unsigned __int128)a * b >> 64;
+}
 #define TK_BITS(name, To, From) inline To name(From x) { return tk_emulator::bits_as<To>(x); }
 TK_BITS(__float_as_int, int, float) TK_BITS(__int_as_float, float, int)
 TK_BITS(__float_as_uint, unsigned, float) TK_BITS(__uint_as_float, float, unsigned)

@@ -73,8 +73,9 @@ __device__ void compare_as(const Bits* got, const Bits* want, long long n, bool 
 // Adds the number of differing elements to result[0], and puts the index of one in result[1].
 extern "C" __global__ void compare(const void* got, const void* want, long long n, int item_bytes, int real,
                                    int allow_nan, double rtol, double atol, u64* result) {
-#define COMPARE_AS(Bits) \
-  if (item_bytes == sizeof(Bits)) compare_as((const Bits*)got, (const Bits*)want, n, real, allow_nan, rtol, atol, result)
+#define COMPARE_AS(Bits)          \
+  if (item_bytes == sizeof(Bits)) \
+  compare_as((const Bits*)got, (const Bits*)want, n, real, allow_nan, rtol, atol, result)
   COMPARE_AS(unsigned char);
   COMPARE_AS(unsigned short);
   COMPARE_AS(unsigned);
