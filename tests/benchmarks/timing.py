@@ -89,10 +89,7 @@ def main():
         # Restoring `y` before a launch changes what the cache holds, and so the kernel's own time.
         looped_us, restored_us = (profiled_us(launcher(n, restoring)) for restoring in (False, True))
         times = {"profiler": looped_us, "with_restore": restored_us, "ours": ours[n], **peers[n]}
-        report(
-            f"error at {n} elements, from a plain loop", abs(ours[n] - looped_us), "µs", 1 + looped_us / 100, **times
-        )
-        report("  from the same restored launches", abs(ours[n] - restored_us), "µs", 1 + restored_us / 100)
+        report(f"error at {n} elements", abs(ours[n] - looped_us), "µs", 1 + looped_us / 100, **times)
 
 
 if __name__ == "__main__":

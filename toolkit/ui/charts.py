@@ -66,7 +66,7 @@ def curve(
     line = alt.Chart(data).mark_line(point=len(data) < 200, tooltip=True)
     line = line.encode(across, up.axis(format=_number_format(data[y])))
     layers = [
-        line.encode(series_colour(by, data[by].sort_values().tolist()), alt.StrokeDash(f"{by}:N", title=label(by)))
+        line.encode(series_colour(by, data[by].sort_values().tolist()), alt.StrokeDash(f"{by}:N", legend=None))
         if by
         else line
     ]

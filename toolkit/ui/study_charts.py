@@ -26,7 +26,7 @@ _CLIFF_RANGES = {
 
 def occupancy_chart(
     devices: Sequence[DeviceSpec | str], block_size: int, registers: int, shared_bytes: int = 0, wave_size: int = 32
-) -> tuple[alt.HConcatChart, str]:
+) -> tuple[alt.FacetChart, str]:
     """Occupancy as each resource varies with the others held, and a caption with each device's next step.
 
     `wave_size` applies to the devices that have a choice.
@@ -37,15 +37,8 @@ def occupancy_chart(
         fixed: dict[str, Any] = {"wave_size": wave_size if has_wgps(device.arch) else device.wave_size}
         for name, values in _CLIFF_RANGES.items():
             for value in sorted({*values, now[name]}):
-                rows.append(
-                    (
-                        device.name,
-                        name,
-                        value,
-                        occupancy(device, **fixed | now | {name: value}).fraction,
-                        value == now[name],
-                    )
-                )
+                fraction = occupancy(device, **fixed | now | {name: value}).fraction
+                rows.append((device.name, label(name), value, fraction, value == now[name]))
         found = occupancy(device, **fixed | now)
         compiler = f" (the compiler says {found.compiler_waves_per_simd} waves per SIMD)" * (device.vendor == "amd")
         lines.append(
@@ -53,19 +46,18 @@ def occupancy_chart(
             f"{found.fraction:.0%}{compiler}. Next step: {found.next_step}."
         )
     data = pd.DataFrame(rows, columns=["device", "resource", "value", "occupancy", "current"])
-    y = alt.Y("occupancy:Q", title="occupancy (modelled)").scale(domain=[0, 1]).axis(format="%")
-
-    def panel(name: str) -> Layers:
-        x = alt.X("value:Q", title=label(name)).scale(nice=False)
-        base = (
-            alt.Chart(data)
-            .transform_filter(alt.datum.resource == name)
-            .encode(x, y, series_colour("device", data["device"]).legend(orient="bottom"))
-        )
-        here = base.transform_filter("datum.current").mark_circle(size=130, opacity=1, stroke=CURRENT, strokeWidth=2)
-        return alt.layer(base.mark_line(interpolate="step-before"), here).properties(width=190, height=200)
-
-    return alt.hconcat(*map(panel, _CLIFF_RANGES)), "\n".join(lines)
+    base = alt.Chart(width=190, height=200).encode(
+        alt.X("value:Q", title=None).scale(nice=False),
+        alt.Y("occupancy:Q", title="occupancy (modelled)").scale(domain=[0, 1]).axis(format="%"),
+        series_colour("device", data["device"]).legend(orient="bottom"),
+    )
+    here = base.transform_filter("datum.current").mark_circle(size=130, opacity=1, stroke=CURRENT, strokeWidth=2)
+    # Facets and not three charts, because Altair's cost of a redraw goes by the number of layers.
+    panels = alt.Column("resource:N", title=None, sort=list(map(label, now))).header(
+        labelOrient="bottom", labelFontSize=11
+    )
+    chart = alt.layer(base.mark_line(interpolate="step-before"), here, data=data).facet(column=panels)
+    return chart.resolve_scale(x="independent"), "\n".join(lines)
 
 
 def openmp_grid_chart(
@@ -78,7 +70,7 @@ def openmp_grid_chart(
     ]
     x = alt.X("items:Q", title=label("items")).scale(type="log").axis(format="~s", tickCount=7)
     lines = alt.Chart(data, width=270, height=HEIGHT).mark_line(tooltip=True, opacity=0.8)
-    lines = lines.encode(x, series_colour("rules", data["rules"]), alt.StrokeDash("rules:N"))
+    lines = lines.encode(x, series_colour("rules", data["rules"]), alt.StrokeDash("rules:N", legend=None))
     panels = (
         lines.encode(alt.Y(f"{name}:Q", title=label(name)).scale(type="log", base=base))
         for name, base in (("blocks", 10), ("block_size", 2))
