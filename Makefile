@@ -9,7 +9,7 @@ lab: $(READY)
 	.venv/bin/python -m toolkit lab notebooks $(LAB_OPTIONS)
 
 test: $(READY)
-	.venv/bin/pytest -n auto --maxprocesses 8
+	.venv/bin/pytest -n auto --maxprocesses 8 --dist worksteal
 
 lint: $(READY)
 	.venv/bin/ruff check .

@@ -1,6 +1,7 @@
 """Where the toolkit's data and caches live."""
 
 import os
+from collections.abc import Callable
 
 _PACKAGE = os.path.dirname(__file__)
 
@@ -21,3 +22,15 @@ def cache_path(name: str) -> str:
     folder = os.path.abspath(os.environ.get("TOOLKIT_CACHE") or os.path.join(home, "gpu-geometry-toolkit"))
     os.makedirs(folder, exist_ok=True)
     return os.path.join(folder, name)
+
+
+def cached_text(name: str, make: Callable[[], str]) -> str:
+    """The cache's file of this name, made first if need be. Another process never sees half of it."""
+    path = cache_path(name)
+    if not os.path.exists(path):
+        text, draft = make(), f"{path}.{os.urandom(8).hex()}"
+        with open(draft, "w", encoding="utf-8") as file:
+            file.write(text)
+        os.replace(draft, path)
+    with open(path, encoding="utf-8") as file:
+        return file.read()

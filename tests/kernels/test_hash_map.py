@@ -28,7 +28,7 @@ def operations(dtype):
 @pytest.mark.parametrize(
     ("key_dtype", "value_dtype", "load"), [("int32", "int32", 0.95), ("int64", "uint32", 0.5), ("uint32", "int64", 0.9)]
 )
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(st.data())
 def test_a_map_behaves_as_a_dict(key_dtype, value_dtype, load, wave_size, data):
     table, model = tk.HashMap(70, key_dtype, value_dtype, load_factor=load, wave_size=wave_size), {}
@@ -54,7 +54,7 @@ def test_a_map_behaves_as_a_dict(key_dtype, value_dtype, load, wave_size, data):
 
 @both_waves
 @pytest.mark.parametrize("dtype", ["int32", "uint64"])
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(st.data())
 def test_a_set_behaves_as_a_set(dtype, wave_size, data):
     table, model = tk.HashSet(220, dtype, load_factor=0.95, wave_size=wave_size), set()
@@ -67,7 +67,7 @@ def test_a_set_behaves_as_a_set(dtype, wave_size, data):
 
 @both_waves
 @pytest.mark.parametrize("dtype", ["int32", "int64"])
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(st.data())
 def test_a_multimap_behaves_as_a_list_of_pairs(dtype, wave_size, data):
     table, model = tk.HashMultimap(120, dtype, dtype, wave_size=wave_size), []

@@ -1,6 +1,7 @@
 """Compile for a GPU that is not here, and read what the kernels use."""
 
 import base64
+import hashlib
 import json
 import os
 import re
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 import msgpack
 
 from ..geometry.device import DeviceSpec
+from ..paths import cached_text
 from .errors import CompileError
 from .gpu import compile_failure
 from .variant import Variant
@@ -98,6 +100,34 @@ def _nvidia_resources(reply: dict[str, Any], symbol: str) -> CompiledResources:
     )
 
 
+def _run_compiler(library: str, request: str, unsupported: str) -> str:
+    # Each compiler loads a library of built-ins that lies beside it.
+    search = os.pathsep.join(filter(None, [os.path.dirname(library), os.environ.get("LD_LIBRARY_PATH")]))
+    try:
+        done = subprocess.run(
+            [sys.executable, "-I", "-S", str(Path(__file__).with_name("offline_child.py"))],
+            input=request,
+            capture_output=True,
+            errors="replace",
+            env={**os.environ, "LD_LIBRARY_PATH": search, "CUDA_CACHE_DISABLE": "1"},
+            timeout=COMPILE_TIMEOUT_S,
+        )
+    except subprocess.TimeoutExpired:
+        raise CompileError(f"the compiler did not finish within {COMPILE_TIMEOUT_S} s") from None
+    if done.returncode:
+        raise CompileError(
+            f"the compiler crashed (status {done.returncode}): {unsupported}. {done.stderr[-500:]}".strip()
+        )
+    return done.stdout
+
+
+def _cached_reply(library: str, request: str, unsupported: str) -> str:
+    if re.search(r"#\s*include|-include", request):  # a header that is not in the request may have changed
+        return _run_compiler(library, request, unsupported)
+    key = hashlib.sha256(f"{os.stat(library).st_ctime_ns} {request}".encode()).hexdigest()[:32]
+    return cached_text(f"offline-{key}.json", lambda: _run_compiler(library, request, unsupported))
+
+
 def compile_offline(variant: Variant, target: DeviceSpec) -> list[CompiledResources]:
     """Compile with the options that CuPy would use on `target`, in a child process."""
     amd = target.vendor == "amd"
@@ -113,25 +143,8 @@ def compile_offline(variant: Variant, target: DeviceSpec) -> list[CompiledResour
         "options": [*variant.gpu_options(target), *options],
         "names": variant.mangled_names(),
     }
-    # Each compiler loads a library of built-ins that lies beside it.
-    search = os.pathsep.join(filter(None, [os.path.dirname(library), os.environ.get("LD_LIBRARY_PATH")]))
-    try:
-        done = subprocess.run(
-            [sys.executable, "-I", "-S", str(Path(__file__).with_name("offline_child.py"))],
-            input=json.dumps(request),
-            capture_output=True,
-            errors="replace",
-            env={**os.environ, "LD_LIBRARY_PATH": search, "CUDA_CACHE_DISABLE": "1"},
-            timeout=COMPILE_TIMEOUT_S,
-        )
-    except subprocess.TimeoutExpired:
-        raise CompileError(f"the compiler did not finish within {COMPILE_TIMEOUT_S} s") from None
     unsupported = f"it may be too old for {target.arch}"
-    if done.returncode:
-        raise CompileError(
-            f"the compiler crashed (status {done.returncode}): {unsupported}. {done.stderr[-500:]}".strip()
-        )
-    reply = json.loads(done.stdout)
+    reply = json.loads(_cached_reply(library, json.dumps(request), unsupported))
     if reply["status"]:
         raise compile_failure(reply["log"] or f"the compiler gave error {reply['status']} and no log: {unsupported}")
     read = _amd_resources if amd else _nvidia_resources

@@ -2,18 +2,16 @@
 
 import hashlib
 import json
-import os
-import tempfile
 from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
+from importlib import import_module
 from typing import Any
 
 import altair as alt
 import anywidget
 import traitlets
 
-from ..paths import cache_path
+from ..paths import cached_text
 from ..runtime.variant import shipped
 
 # Text takes the page's colour, so one chart suits the light theme and the dark.
@@ -34,14 +32,8 @@ def bundle() -> str:
     """Vega with the widget's script. Making it takes a second, so it is kept on disk."""
     script = shipped("ui/live_chart.js")
     version = alt.SCHEMA_VERSION.rpartition(".")[0]
-    path = Path(cache_path(f"vega-{version}-{hashlib.sha256(script.encode()).hexdigest()[:16]}.js"))
-    if not path.exists():
-        import vl_convert
-
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as file:
-            file.write(vl_convert.javascript_bundle(script))
-        os.replace(file.name, path)
-    return path.read_text(encoding="utf-8")
+    name = f"vega-{version}-{hashlib.sha256(script.encode()).hexdigest()[:16]}.js"
+    return cached_text(name, lambda: import_module("vl_convert").javascript_bundle(script))
 
 
 class LiveChart(anywidget.AnyWidget):
