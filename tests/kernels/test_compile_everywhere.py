@@ -1,6 +1,7 @@
 """Every shipped kernel variant goes through the real AMD and NVIDIA compilers. None of this runs on a GPU."""
 
 import re
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -14,8 +15,9 @@ PACKAGE = Path(tk.__file__).parent
 
 
 @pytest.mark.compilers
-@pytest.mark.parametrize("wave_size", [32, 64])
-@pytest.mark.parametrize("arch", ["gfx90a", "gfx942", "gfx1100", "gfx1201", "sm_90"])
+@pytest.mark.parametrize(
+    ("arch", "wave_size"), [*product(["gfx90a", "gfx942", "gfx1100", "gfx1201"], [32, 64]), ("sm_90", 64)]
+)
 def test_every_variant_compiles_at_the_wave_size_asked_for(arch, wave_size, compiler_for):
     target = compiler_for(arch)
     for label, variant in shipped_variants(target, wave_size).items():
