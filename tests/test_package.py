@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import toolkit as tk
-from toolkit.__main__ import copy_notebooks
+from toolkit.__main__ import copy_notebooks, main
 from toolkit.doctor import doctor
 
 ROOT = Path(__file__).parents[1]
@@ -69,6 +69,15 @@ def test_lab_never_copies_over_a_users_edits(tmp_path):
     copy_notebooks(tmp_path)
     assert mine.read_text() == "mine"
     assert (tmp_path / "02-occupancy.ipynb").exists()
+
+
+@pytest.mark.parametrize(("words", "folder"), [([], "gpu-geometry-notebooks"), (["mine"], "mine")])
+def test_lab_passes_options_and_their_values_to_jupyterlab(words, folder, monkeypatch):
+    calls = []
+    monkeypatch.setattr("toolkit.__main__.lab", lambda *arguments: calls.append(arguments))
+    monkeypatch.setattr(sys, "argv", ["toolkit", "lab", *words, "--port", "8899"])
+    assert main() == 0
+    assert calls == [(Path(folder), ["--port", "8899"])]
 
 
 def test_the_doctor_checks_every_kernel_at_both_wave_sizes(capsys):

@@ -4,6 +4,7 @@ import argparse
 import os
 import shutil
 import sys
+from itertools import takewhile
 from pathlib import Path
 
 from .paths import data_path, packaged_path
@@ -69,9 +70,10 @@ def main() -> int:
     commands.add_parser(
         "record-resources", help="compile every shipped kernel with hipRTC and NVRTC, and save what it uses"
     )
-    options, rest = parser.parse_known_args()
-    if rest and options.command != "lab":
-        parser.error(f"unrecognised arguments: {' '.join(rest)}")
+    ours = sys.argv[1:]
+    if ours[:1] == ["lab"]:  # from the first option on, all is JupyterLab's, or `--port 8899` would name a folder
+        ours = list(takewhile(lambda word: not word.startswith("-") or word in ("-h", "--help"), ours))
+    options, rest = parser.parse_args(ours), sys.argv[1 + len(ours) :]
     try:
         if options.command == "doctor":
             from .doctor import doctor
