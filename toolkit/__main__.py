@@ -60,7 +60,7 @@ def main() -> int:
     parser = argparse.ArgumentParser("python -m toolkit")
     commands = parser.add_subparsers(dest="command", required=True)
     opening = commands.add_parser(
-        "lab", help="copy the notebooks to a folder and open them; other options go to JupyterLab", allow_abbrev=False
+        "lab", help="copy the notebooks to a folder and open them; other options go to JupyterLab"
     )
     opening.add_argument("folder", nargs="?", type=Path, default=Path("gpu-geometry-notebooks"))
     commands.add_parser("doctor", help="say which back end is in use, and check every shipped kernel on it")
