@@ -10,7 +10,6 @@ from .geometry.device import DeviceSpec
 
 Row = dict[str, Any]
 
-STATUSES = ("ok", "wrong", "infeasible", "compile_error", "crashed", "timeout")
 LAUNCH_KNOBS = ("block_size", "blocks", "blocks_per_cu", "vcores_per_wgp", "wave_size", "launch_bounds", "cu_mode")
 GRID_KNOBS = ("blocks", "blocks_per_cu", "vcores_per_wgp")
 

@@ -123,10 +123,11 @@ class Bench:
 
     def _verify(self, trial: Trial, check: Callable[[Config], Any] | None) -> None:
         trial.verify()
-        if check:
-            self._channel.enter("waiting")
+        if check is None:
+            return
+        self._channel.enter("waiting")
         try:
-            verdict = check(Config(trial)) if check else None
+            verdict = check(Config(trial))
         except AssertionError as error:
             raise Wrong(f"check failed: {str(error).strip()}") from None
         if verdict is not None and not np.all(verdict):

@@ -3,7 +3,7 @@
 from math import prod
 
 from ..geometry.device import DeviceSpec
-from ..geometry.occupancy import Occupancy, occupancy
+from ..geometry.occupancy import Occupancy, occupancy, split_registers
 from ..geometry.targets import has_occupancy_rules
 from ..runtime.kernel import Dim3, Resources
 from ..runtime.variant import Variant
@@ -40,13 +40,10 @@ def residency(
     """A compiled kernel's occupancy, where there are rules for the device."""
     if used.registers is None or not has_occupancy_rules(device.arch):
         return None
-    # HIP reports one total, of which at most 256 can be VGPRs.
-    vgprs = min(used.registers, 256)
     return occupancy(
         device,
         threads,
-        vgprs,
-        agprs=used.registers - vgprs,
+        **split_registers(used.registers),
         shared_bytes=used.shared_bytes,
         dynamic_shared_bytes=dynamic_bytes,
         wave_size=variant.wave.hardware_size,

@@ -57,8 +57,9 @@ class Session:
             self._best_us[problem] = min(row["time_us"], self._best_us.get(problem, inf))
 
     def _saved(self, config: Configuration) -> Row | None:
-        key = self._store and store_key(self.job, config, self.machine, self.settings)
-        return self._store.reusable(key, self.settings.timeout_s) if self._store and key else None
+        if self._store is None:
+            return None
+        return self._store.reusable(store_key(self.job, config, self.machine, self.settings), self.settings.timeout_s)
 
     def run(self, points: Iterable[Configuration], finished: Callable[[int, Row], None]) -> None:
         """Call `finished(index, row)` for each point, until `stop` is set."""

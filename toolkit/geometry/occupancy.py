@@ -43,6 +43,11 @@ class Occupancy(NamedTuple):
         return _next_step(self)
 
 
+def split_registers(total: int) -> dict[str, Any]:
+    """`occupancy`'s `registers` and `agprs`, from one count of both. At most 256 of them can be VGPRs."""
+    return {"registers": min(total, 256), "agprs": max(total - 256, 0)}
+
+
 def _round_up(value: int, step: int) -> int:
     return -(-value // step) * step
 

@@ -69,13 +69,10 @@ class HashTable:
     def _take(self, name: str, given: Any, dtype: np.dtype[Any]) -> Any:
         """`given` on the device as `dtype`, provided that changes no value."""
         array = given
-        if not isinstance(
-            getattr(given, "dtype", None), np.dtype
-        ):  # Python's integers, which NumPy alone might turn into floats
-            items = np.asarray(given, object)
-            if not all(isinstance(item, int | np.integer) for item in items.flat):
+        if not isinstance(getattr(given, "dtype", None), np.dtype):
+            array = np.asarray(given, object)  # left to itself, NumPy might turn Python's integers into floats
+            if not all(isinstance(item, int | np.integer) for item in array.flat):
                 raise TypeError(f"{name} must be integers, in a list or a NumPy or CuPy array")
-            array = items
         elif array.dtype.kind not in "iu":
             raise TypeError(f"{name} must be integers, not {array.dtype}")
         if array.dtype != dtype:

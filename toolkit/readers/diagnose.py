@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..geometry.catalogue import spec
 from ..geometry.device import DeviceSpec
-from ..geometry.occupancy import Occupancy, occupancy, suggest_block_size
+from ..geometry.occupancy import Occupancy, occupancy, split_registers, suggest_block_size
 from ..geometry.openmp import OPENMP_MODES, OPENMP_RULES, openmp_grid
 from .launches import RESOURCES
 
@@ -45,8 +45,8 @@ def _resources(launch: Launch) -> Launch:
     given: Launch = {
         name: int(launch[name]) for name in ("registers", "agprs", "sgprs", "shared_bytes") if name in launch
     }
-    if given.get("registers", 0) > 256 and not given.get("agprs"):  # a total, of which at most 256 are VGPRs
-        given |= {"registers": 256, "agprs": given["registers"] - 256}
+    if "registers" in given and not given.get("agprs"):  # the count may be a total
+        given |= split_registers(given["registers"])
     return given
 
 

@@ -43,8 +43,10 @@ def _knobs_to_show(job: Job, given: Mapping[str, Any], machine: Machine) -> dict
     return knobs
 
 
-def _wave_obstacle(job: Workload, device: DeviceSpec) -> str | None:
+def _wave_obstacle(job: Job, device: DeviceSpec | None) -> str | None:
     """Why the other wave size cannot run, if it cannot."""
+    if not isinstance(job, Workload) or device is None:
+        return None
     try:
         dispatch(device, 32 + 64 - device.wave_size).require(uses_wave_header(job.source))
     except Infeasible as error:
@@ -103,10 +105,9 @@ class Explorer(widgets.VBox):
 
     def _line(self, name: str, machine: Machine) -> Any:
         each = self.controls[name]
-        if name == "wave_size" and isinstance(self._job, Workload) and machine.device:  # noqa: SIM102
-            if obstacle := _wave_obstacle(self._job, machine.device):
-                each.disabled = True
-                return widgets.HBox([each, widgets.HTML(paragraph(obstacle), layout={"width": "320px"})])
+        if name == "wave_size" and (obstacle := _wave_obstacle(self._job, machine.device)):
+            each.disabled = True
+            return widgets.HBox([each, widgets.HTML(paragraph(obstacle), layout={"width": "320px"})])
         each.observe(self._moves.request, "index")
         button = widgets.Button(description="sweep this knob", layout={"width": "130px"})
         button.on_click(lambda _: self.sweep(name))
