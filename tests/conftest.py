@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 
 import toolkit as tk
 from toolkit.runtime.choice import select_backend, wants_gpu
-from toolkit.runtime.offline import find_compiler
+from toolkit.runtime.compilers.offline import find_compiler
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)

@@ -3,9 +3,6 @@ from .experiment.best import advice as advice
 from .experiment.best import best as best
 from .experiment.best import leaders as leaders
 from .experiment.cross_compile import compile_for as compile_for
-from .experiment.knobs import Knob as Knob
-from .experiment.plan import Scratch as Scratch
-from .experiment.program import Program as Program
 from .experiment.search import search as search
 from .experiment.store import load as load
 from .experiment.suggest import suggest as suggest
@@ -13,8 +10,6 @@ from .experiment.sweep import measure as measure
 from .experiment.sweep import run as run
 from .experiment.sweep import sweep as sweep
 from .experiment.sweep import tune as tune
-from .experiment.workload import Launch as Launch
-from .experiment.workload import Workload as Workload
 from .geometry.catalogue import devices as devices
 from .geometry.catalogue import spec as spec
 from .geometry.device import DeviceSpec as DeviceSpec
@@ -27,6 +22,10 @@ from .geometry.openmp import openmp_grid as openmp_grid
 from .geometry.rccl import RCCL_RULES as RCCL_RULES
 from .geometry.rccl import rccl_tuning as rccl_tuning
 from .geometry.tabulate import tabulate as tabulate
+from .jobs.knobs import Knob as Knob
+from .jobs.program import Program as Program
+from .jobs.workload import Launch as Launch
+from .jobs.workload import Workload as Workload
 from .kernels.catalogue import kernel_resources as kernel_resources
 from .kernels.hash_map import HashMap as HashMap
 from .kernels.hash_map import HashSet as HashSet
@@ -74,5 +73,6 @@ from .ui.study_charts import openmp_grid_chart as openmp_grid_chart
 from .ui.study_charts import openmp_heat_map as openmp_heat_map
 from .ui.study_charts import timeline as timeline
 from .ui.style import origin as origin
+from .worker.plan import Scratch as Scratch
 
 __version__: str

@@ -10,8 +10,8 @@ import numpy as np
 from . import __version__
 from .experiment.session import Session
 from .experiment.sweep import sweep
-from .experiment.workload import Workload
 from .geometry.device import WAVE_SIZES
+from .jobs.workload import Workload
 from .kernels.hash_map import HashMap
 from .kernels.hash_multimap import HashMultimap
 from .kernels.hash_study import distinct_keys, hash_lookups, hash_retrieval, random_reads

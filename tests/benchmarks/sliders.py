@@ -8,7 +8,7 @@ from itertools import cycle, islice
 from statistics import median
 
 import toolkit as tk
-from toolkit.experiment.worker import worker_for
+from toolkit.worker.handle import worker_for
 
 from .common import report, saxpy, saxpy_data, seconds
 

@@ -76,7 +76,7 @@ def recovery():
 def occupancy_against_the_driver():
     import cupy
 
-    from toolkit.experiment.describe import residency
+    from toolkit.jobs.describe import residency
     from toolkit.kernels.catalogue import shipped_variants
     from toolkit.runtime.choice import select_backend
 

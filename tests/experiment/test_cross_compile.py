@@ -1,7 +1,7 @@
 import pytest
 
 import toolkit as tk
-from toolkit.runtime import offline
+from toolkit.runtime.compilers import offline
 
 HUNGRY = """
 template <int N> __global__ void k(float* out, const float* in, int n) {

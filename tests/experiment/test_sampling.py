@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from toolkit.experiment.sampling import collect, summarise
+from toolkit.worker.sampling import collect, summarise
 
 
 def test_one_outlier_moves_neither_median_nor_noise():

@@ -52,7 +52,7 @@ def test_whatever_changed_is_measured_again(saxpy, store):
 
 def test_another_device_is_measured_again(saxpy):
     from toolkit.experiment.lanes import store_key
-    from toolkit.experiment.machine import Machine, Settings
+    from toolkit.worker.machine import Machine, Settings
 
     machines = [Machine(name, "rocm", driver, tk.spec(name)) for name in ("MI300X", "MI325X") for driver in "ab"]
     assert len({store_key(saxpy(), {"block_size": 64}, machine, Settings(1)) for machine in machines}) == 4

@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 
 import toolkit as tk
-from toolkit.experiment.channel import Channel
-from toolkit.experiment.snapshots import Snapshot
-from toolkit.experiment.uploads import Uploads
-from toolkit.experiment.worker import worker_for
+from toolkit.worker.channel import Channel
+from toolkit.worker.handle import worker_for
+from toolkit.worker.snapshots import Snapshot
+from toolkit.worker.uploads import Uploads
 
 TROUBLE = """
 extern "C" __global__ void k(int* y, const volatile int* zero) {
@@ -161,7 +161,7 @@ def test_a_script_needs_no_main_guard_and_its_hung_worker_dies_with_it(tmp_path)
     script = tmp_path / "script.py"
     script.write_text(f"""
 import numpy as np, toolkit as tk
-from toolkit.experiment.worker import worker_for
+from toolkit.worker.handle import worker_for
 print("imported", flush=True)
 args = {{"y": np.zeros(64, "i"), "zero": np.zeros(1, "i")}}
 job = tk.Workload({TROUBLE!r}, "k", args, size=64, check=lambda c: np.all(c.y == 1))

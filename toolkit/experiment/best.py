@@ -8,8 +8,8 @@ import pandas as pd
 
 from ..geometry.hipthreads import VARIABLE as VCORES_VARIABLE
 from ..geometry.validate import one_of
+from ..jobs.knobs import extent
 from ..schema import cost, knob_names
-from .knobs import extent
 
 # Two runs of one configuration differ by about this much, however steady each is within itself.
 LEAST_NOISE = 0.005

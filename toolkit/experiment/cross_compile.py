@@ -13,13 +13,13 @@ from ..geometry.device import WAVE_SIZES, DeviceSpec
 from ..geometry.occupancy import occupancy
 from ..geometry.tabulate import alternatives
 from ..geometry.targets import has_occupancy_rules
+from ..jobs.knobs import extent
+from ..jobs.workload import Workload
+from ..runtime.compilers.offline import CompiledResources, compile_offline
 from ..runtime.errors import Infeasible, KernelError
-from ..runtime.offline import CompiledResources, compile_offline
 from ..runtime.variant import Variant
 from ..schema import Row
-from .knobs import extent
-from .machine import Machine
-from .workload import Workload
+from ..worker.machine import Machine
 
 _COLUMNS = ["kernel", "arch", "wave_size", "wave_mode", *CompiledResources._fields, "status", "reason"]
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import cloudpickle
 
+from ..jobs.job import Job
 from ..schema import Row
-from .job import Job
-from .machine import Machine, Settings
-from .snapshots import digest_of
-from .worker import Worker, worker_for
+from ..worker.handle import Worker, worker_for
+from ..worker.machine import Machine, Settings
+from ..worker.snapshots import digest_of
 
 Configuration = dict[str, Any]
 Lane = Callable[..., "Future[Any]"]

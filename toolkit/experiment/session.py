@@ -9,11 +9,11 @@ from dataclasses import replace
 from math import inf
 from typing import Any
 
+from ..jobs.job import Job
 from ..schema import Row
-from .job import Job
+from ..worker.machine import Machine, Settings
+from ..worker.sampling import PRECISION_US
 from .lanes import Configuration, Lane, cluster_lanes, local_lane, machine_task, row_task, store_key
-from .machine import Machine, Settings
-from .sampling import PRECISION_US
 from .store import Store, StorePath
 
 OPTIONS = ("timeout", "cache", "store", "client", "precision_us")

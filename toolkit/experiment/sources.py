@@ -48,4 +48,8 @@ def read_source(source: Any) -> tuple[str, str | None, tuple[str, ...]]:
     """The text, with the kernel's name and compiler options if `source` has them."""
     text, name, options = _as_given(source)
     # Written in here, since its macros are knobs like any other.
-    return (_TRACE_INCLUDE.sub(lambda found: _written_in(shipped("runtime/trace.h"), found), text), name, options)
+    return (
+        _TRACE_INCLUDE.sub(lambda found: _written_in(shipped("runtime/headers/trace.h"), found), text),
+        name,
+        options,
+    )

@@ -6,8 +6,8 @@ from math import prod
 from typing import Any
 
 from ..geometry.tabulate import alternatives
-from .job import Job
-from .knobs import Knob, plain
+from ..jobs.job import Job
+from ..jobs.knobs import Knob, plain
 
 MAX_CONFIGURATIONS = 5_000_000
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
+from ..jobs.knobs import plain
 from ..paths import data_path
 from ..schema import Row, make_row, to_table
-from .knobs import plain
 
 FORMAT = 1
 _OPENING = '{"format": '

@@ -4,16 +4,16 @@ import re
 from math import ceil, log2, prod, sqrt
 from typing import Any
 
+from ..jobs.describe import residency
+from ..jobs.knobs import extent
+from ..jobs.workload import Workload
 from ..runtime.errors import CompileError
 from ..runtime.kernel import Resources
 from ..runtime.variant import Variant, without_comments
 from ..schema import GRID_KNOBS
-from .describe import residency
-from .knobs import extent
+from ..worker.handle import Worker
 from .lanes import local_lane
 from .session import Session
-from .worker import Worker
-from .workload import Workload
 
 # Fitted on the OpenMP study's kernels, on an H100. Threads per CU are these times the root of items per CU.
 THREADS_PER_ROOT, THREADS_PER_ROOT_SHARING = 16, 8

@@ -10,9 +10,9 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from ..geometry.validate import whole
+from ..jobs.job import Job
+from ..jobs.knobs import plain
 from ..schema import Row, cost, to_table
-from .job import Job
-from .knobs import plain
 from .session import Session, split_options
 from .space import points_of
 

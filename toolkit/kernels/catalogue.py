@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ..experiment.cross_compile import with_occupancy
-from ..experiment.workload import Workload
 from ..geometry.device import DeviceSpec
+from ..jobs.workload import Workload
 from ..paths import data_path
 from ..runtime.service import SERVICE_KERNELS
 from ..runtime.variant import Variant, shipped

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..experiment.config import Config
-from ..experiment.knobs import USUAL_VALUES, Knob
-from ..experiment.plan import Scratch
-from ..experiment.workload import Launch, Workload
+from ..jobs.knobs import USUAL_VALUES, Knob
+from ..jobs.workload import Launch, Workload
 from ..runtime.choice import select_backend
 from ..runtime.variant import shipped
+from ..worker.config import Config
+from ..worker.plan import Scratch
 from .hash_multimap import HashMultimap
 from .hash_table import BLOCK_SIZE, ROWS, Layout, Table, source
 

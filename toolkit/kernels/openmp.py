@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..experiment.config import Config
-from ..experiment.knobs import USUAL_VALUES, Knob
-from ..experiment.plan import Scratch
 from ..experiment.session import Session
 from ..experiment.sweep import sweep
-from ..experiment.workload import Workload
 from ..geometry.catalogue import spec
 from ..geometry.device import DeviceSpec
 from ..geometry.openmp import OPENMP_RULES, openmp_grid
 from ..geometry.validate import one_of, whole
+from ..jobs.knobs import USUAL_VALUES, Knob
+from ..jobs.workload import Workload
 from ..runtime.variant import shipped
 from ..schema import device_of
+from ..worker.config import Config
+from ..worker.plan import Scratch
 
 # Called with a device and, by keyword, mode, trip_count and reduction_bytes; it returns blocks and block size.
 Rule = Callable[..., tuple[Any, ...]]

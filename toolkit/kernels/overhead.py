@@ -6,14 +6,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..experiment.config import Config
-from ..experiment.knobs import USUAL_VALUES, Knob
-from ..experiment.plan import Scratch
-from ..experiment.program import Program
-from ..experiment.workload import Launch, Workload
 from ..geometry.validate import one_of, whole
-from ..runtime.host_compiler import build
+from ..jobs.knobs import USUAL_VALUES, Knob
+from ..jobs.program import Program
+from ..jobs.workload import Launch, Workload
+from ..runtime.compilers.host import build
 from ..runtime.variant import shipped
+from ..worker.config import Config
+from ..worker.plan import Scratch
 from .arrays import size_for
 from .tracing import TRACE_MODES, trace_buffer
 
@@ -92,7 +92,7 @@ def overhead_program(n: int = 10, threads: int | None = None, iterations: int = 
     """
     threads = min(16, os.cpu_count() or 1) if threads is None else whole("threads", threads, 1)
     total = expected_total(_grain(n, _MOST_HOST_GRAIN), threads * whole("iterations", iterations, 1))
-    headers = shipped("runtime/trace.h") + shipped("kernels/overhead.h")
+    headers = shipped("runtime/headers/trace.h") + shipped("kernels/overhead.h")
     source = shipped("kernels/overhead_host.cpp").replace("/* HEADERS */", headers)
     flags = f"-std=c++17 -fno-exceptions -fno-rtti -target {platform.machine()}-linux-gnu.2.28".split()
     executable = build(source, "overhead.cpp", f"-DTRACE={TRACE_MODES[one_of('trace', trace, TRACE_MODES)]}", *flags)

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..experiment.config import Config
-from ..experiment.knobs import USUAL_VALUES, Knob
-from ..experiment.plan import Scratch
-from ..experiment.workload import Launch, Workload
 from ..geometry.device import DeviceSpec
 from ..geometry.rccl import RCCL_RULES, rccl_tuning
 from ..geometry.validate import one_of, whole
+from ..jobs.knobs import USUAL_VALUES, Knob
+from ..jobs.workload import Launch, Workload
 from ..runtime.backend import Backend
 from ..runtime.variant import shipped
+from ..worker.config import Config
+from ..worker.plan import Scratch
 from .arrays import C_TYPES, backend_for, is_cupy
 
 SOURCE = "kernels/reduce_copy.cu"

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..experiment.knobs import Knob
-from ..experiment.plan import Scratch
-from ..experiment.workload import Workload
+from ..jobs.knobs import Knob
+from ..jobs.workload import Workload
 from ..runtime.backend import Backend
 from ..runtime.variant import shipped
+from ..worker.plan import Scratch
 from .arrays import C_TYPES, backend_for, is_cupy, size_for
 
 _SOURCE = "kernels/reduction.cu"

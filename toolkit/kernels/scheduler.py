@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from ..experiment.best import best
-from ..experiment.config import Config
-from ..experiment.knobs import USUAL_VALUES, Knob
-from ..experiment.plan import Scratch
-from ..experiment.snapshots import host_array, is_array
-from ..experiment.workload import Launch, Workload
 from ..geometry.hipthreads import DEFAULT_VCORES_PER_WGP, VARIABLE, hipthreads_vcores
 from ..geometry.validate import one_of, whole
-from ..runtime.emulator import EMULATED_DEVICE
+from ..jobs.knobs import USUAL_VALUES, Knob
+from ..jobs.workload import Launch, Workload
+from ..runtime.emulator.backend import EMULATED_DEVICE
 from ..runtime.variant import shipped, without_comments
 from ..schema import device_of
+from ..worker.config import Config
+from ..worker.plan import Scratch
+from ..worker.snapshots import host_array, is_array
 from .arrays import C_TYPES
 from .scheduler_work import WORK
 from .tracing import trace_buffer

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..experiment.plan import Scratch
+from ..worker.plan import Scratch
 from .arrays import size_for
 
 

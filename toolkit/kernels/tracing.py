@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ..experiment.config import Config
-from ..experiment.job import Job
-from ..experiment.plan import Scratch
-from ..experiment.program import Program
 from ..experiment.session import Session
 from ..experiment.sweep import run
-from ..experiment.workload import Launch, Workload
 from ..geometry.validate import one_of, whole
+from ..jobs.job import Job
+from ..jobs.program import Program
+from ..jobs.workload import Launch, Workload
+from ..worker.config import Config
+from ..worker.plan import Scratch
 from .recording import Recording
 
 TRACE_MODES = {"off": 0, "regions": 1, "samples": 2}

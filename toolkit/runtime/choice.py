@@ -7,7 +7,7 @@ from ..geometry.device import DeviceSpec
 from ..geometry.validate import one_of
 from .backend import Backend
 from .detect import cupy_extra, gpu_vendor
-from .emulator import Emulator
+from .emulator.backend import Emulator
 from .gpu import Gpu
 
 emulator = cache(Emulator)

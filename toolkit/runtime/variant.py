@@ -19,7 +19,7 @@ _COMMENT_OR_STRING = re.compile(r"""//[^\n]*|/\*.*?\*/|'(?:\\.|[^'\\\n])'|"(?:\\
 
 @cache
 def shipped(name: str) -> str:
-    """The text of a source file in the package, such as `runtime/wave.h`."""
+    """The text of a source file in the package, such as `runtime/headers/wave.h`."""
     return (Path(__file__).parents[1] / name).read_text(encoding="utf-8")
 
 
@@ -64,8 +64,8 @@ class Variant(NamedTuple):
                 f"#define TK_WAVE_SIZE {wave.size}",
                 f"#define TK_HARDWARE_WAVE_SIZE {wave.hardware_size}",
                 f"#define TK_SHUFFLE_THROUGH_LDS {int(through_lds)}",
-                shipped("runtime/signature.h"),
-                shipped("runtime/wave.h") if uses_wave_header(self.source) else "",
+                shipped("runtime/headers/signature.h"),
+                shipped("runtime/headers/wave.h") if uses_wave_header(self.source) else "",
                 *(f"#define {name} {value}" for name, value in self.macros),
                 '#line 1 "kernel.cu"',
                 body,

@@ -8,7 +8,7 @@ from typing import Any
 import altair as alt
 import ipywidgets as widgets
 
-from ..experiment.knobs import Knob, declare
+from ..jobs.knobs import Knob, declare
 from .live_chart import LiveChart
 from .style import FAILED, label, value_label
 

@@ -8,18 +8,18 @@ from typing import Any
 import ipywidgets as widgets
 import pandas as pd
 
-from ..experiment.job import Job
-from ..experiment.knobs import USUAL_VALUES, Knob, declare, plain
-from ..experiment.machine import Machine
 from ..experiment.session import Session, split_options
 from ..experiment.space import axes_of
 from ..experiment.store import recorded_rows
-from ..experiment.workload import Workload
 from ..geometry.device import DeviceSpec
+from ..jobs.job import Job
+from ..jobs.knobs import USUAL_VALUES, Knob, declare, plain
+from ..jobs.workload import Workload
 from ..runtime.errors import Infeasible
 from ..runtime.variant import uses_wave_header
 from ..runtime.waves import dispatch
 from ..schema import GRID_KNOBS, Row, cost, to_table
+from ..worker.machine import Machine
 from .controls import UNSET, LatestWins, control, paragraph, values_of
 from .explorer_chart import curve_data, explorer_chart, placement_data
 from .live_chart import LiveChart

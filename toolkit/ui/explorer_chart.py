@@ -10,7 +10,7 @@ from typing import Any
 
 import altair as alt
 
-from ..experiment.knobs import extent
+from ..jobs.knobs import extent
 from ..schema import Row, cost
 from .style import BEST, CURRENT, FAILED, MEASURED, MODELLED, Layers, label, value_label
 

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from ..geometry.device import DeviceSpec
-from ..paths import cached_text
-from .errors import CompileError
-from .gpu import compile_failure
-from .variant import Variant
+from ...geometry.device import DeviceSpec
+from ...paths import cached_text
+from ..errors import CompileError
+from ..gpu import compile_failure
+from ..variant import Variant
 
 COMPILE_TIMEOUT_S = 300
 
@@ -105,7 +105,7 @@ def _run_compiler(library: str, request: str, unsupported: str) -> str:
     search = os.pathsep.join(filter(None, [os.path.dirname(library), os.environ.get("LD_LIBRARY_PATH")]))
     try:
         done = subprocess.run(
-            [sys.executable, "-I", "-S", str(Path(__file__).with_name("offline_child.py"))],
+            [sys.executable, "-I", "-S", str(Path(__file__).with_name("rtc.py"))],
             input=request,
             capture_output=True,
             errors="replace",

@@ -8,22 +8,22 @@ from itertools import zip_longest
 from math import prod
 from typing import Any, NamedTuple
 
+from ..experiment.sources import read_source
 from ..geometry.device import DeviceSpec, has_wgps
 from ..geometry.validate import whole
 from ..runtime.errors import Infeasible
 from ..runtime.variant import Variant, uses_wave_header, without_comments
 from ..runtime.waves import dispatch
 from ..schema import COLUMNS, GRID_KNOBS, LAUNCH_KNOBS, Row
+from ..worker.config import Config, Derived
+from ..worker.handle import Worker
+from ..worker.machine import Machine, Settings
+from ..worker.plan import Plan, Step
+from ..worker.snapshots import Snapshot, freeze_functions
 from .arguments import Arguments
-from .config import Config, Derived
 from .describe import describe_launch, describe_resources
 from .job import Constraints, Job
 from .knobs import USUAL_VALUES, Knob, check_launch_value, check_name, extent, is_macro, macro_text
-from .machine import Machine, Settings
-from .plan import Plan, Step
-from .snapshots import Snapshot, freeze_functions
-from .sources import read_source
-from .worker import Worker
 
 _DEFAULT_BLOCKS: dict[int, Any] = {1: 256, 2: (16, 16), 3: (8, 8, 4)}
 _BLOCK_MACRO = "TK_BLOCK_SIZE"

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ..geometry.device import EMULATOR_ARCH, DeviceSpec
-from ..geometry.targets import MAX_BLOCK_SIZE
-from .backend import Backend
-from .errors import CompileError, Crashed
-from .host_compiler import build, compiler_version
-from .kernel import Dim3, Launcher, Resources
-from .variant import SIGNATURE_KERNEL, Variant, shipped
+from ...geometry.device import EMULATOR_ARCH, DeviceSpec
+from ...geometry.targets import MAX_BLOCK_SIZE
+from ..backend import Backend
+from ..compilers.host import build, compiler_version
+from ..errors import CompileError, Crashed
+from ..kernel import Dim3, Launcher, Resources
+from ..variant import SIGNATURE_KERNEL, Variant, shipped
 
 EMULATED_DEVICE = DeviceSpec("CPU emulator", EMULATOR_ARCH, compute_units=4, wave_size=32)
 _THREADS_PER_CU, _BLOCKS_PER_CU = 2048, 16
@@ -59,13 +59,17 @@ class Emulator(Backend):
     @cached_property
     def _scheduler(self) -> ctypes.CDLL:
         # Global, so that each kernel's library finds the scheduler's functions when it loads.
-        return ctypes.CDLL(build(shipped("runtime/emulator.cpp"), "emulator.cpp", *_FLAGS.split()), ctypes.RTLD_GLOBAL)
+        return ctypes.CDLL(
+            build(shipped("runtime/emulator/scheduler.cpp"), "emulator.cpp", *_FLAGS.split()), ctypes.RTLD_GLOBAL
+        )
 
     def _build(self, variant: Variant, trusted: bool) -> tuple[Launcher, list[tuple[Launcher, Resources]]]:
         names = (SIGNATURE_KERNEL, *variant.names)
         text = "\n".join(
             [
-                shipped("runtime/emulator.h").replace("TK_HARDWARE_WAVE_SIZE", str(variant.wave.hardware_size)),
+                shipped("runtime/emulator/builtins.h").replace(
+                    "TK_HARDWARE_WAVE_SIZE", str(variant.wave.hardware_size)
+                ),
                 _DYNAMIC_SHARED.sub(r'\1 __asm__("tk_dynamic_shared")', variant.text(self.device)),
                 *(
                     f"TK_EXPORT void tk_entry_{i}(void** tk_values) {{ tk_emulator::call(&{name}, tk_values); }}"

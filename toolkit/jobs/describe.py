@@ -8,7 +8,7 @@ from ..geometry.targets import has_occupancy_rules
 from ..runtime.kernel import Dim3, Resources
 from ..runtime.variant import Variant
 from ..schema import Row
-from .plan import Plan
+from ..worker.plan import Plan
 
 
 def _c_dimensions(extent: Dim3) -> str:

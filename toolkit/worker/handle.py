@@ -25,7 +25,7 @@ STOP_GRACE_S = 0.3
 # A worker reads these once, so a change needs a new one.
 _RESTART_PREFIXES = (b"TOOLKIT_", b"CUDA_", b"HIP_", b"ROCR_", b"ROCM_", b"HSA_", b"GPU_", b"CUPY_")
 # The caller's import path, but not its main script.
-_START = "import sys; sys.path[:] = sys.argv[4:]; from toolkit.experiment.serve import serve; serve(*sys.argv[1:4])"
+_START = "import sys; sys.path[:] = sys.argv[4:]; from toolkit.worker.serve import serve; serve(*sys.argv[1:4])"
 
 
 class Worker:

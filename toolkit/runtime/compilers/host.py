@@ -9,8 +9,8 @@ from functools import cache
 from importlib import metadata, util
 from pathlib import Path
 
-from ..paths import cache_path
-from .errors import CompileError
+from ...paths import cache_path
+from ..errors import CompileError
 
 
 @cache

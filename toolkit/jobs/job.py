@@ -7,10 +7,10 @@ from typing import Any
 
 from .. import __version__
 from ..schema import Row, make_row
-from .config import Config
+from ..worker.config import Config
+from ..worker.handle import Worker
+from ..worker.machine import Machine, Settings
 from .knobs import Knob, declare
-from .machine import Machine, Settings
-from .worker import Worker
 
 Constraint = Callable[[Config], Any]
 Constraints = Constraint | Iterable[Constraint] | Mapping[str, Constraint]

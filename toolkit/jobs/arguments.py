@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..geometry.validate import near_misses
-from .config import Derived
+from ..worker.config import Derived
+from ..worker.plan import Expected, Scratch
+from ..worker.snapshots import Snapshot, already_meets, is_array, spaced_sample, tolerance_for
 from .knobs import extent
-from .plan import Expected, Scratch
-from .snapshots import Snapshot, already_meets, is_array, spaced_sample, tolerance_for
 
 
 def _freeze_argument(name: str, value: Any) -> Any:

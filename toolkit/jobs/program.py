@@ -15,12 +15,12 @@ from typing import Any
 from ..geometry.validate import one_of, whole
 from ..runtime.errors import Crashed, KernelError, TimedOut, Wrong
 from ..schema import LAUNCH_KNOBS, Row
+from ..worker.handle import Worker
+from ..worker.machine import Machine, Settings
+from ..worker.sampling import is_hopeless, summarise
+from ..worker.snapshots import digest_of
 from .job import Constraints, Job
 from .knobs import check_name
-from .machine import Machine, Settings
-from .sampling import is_hopeless, summarise
-from .snapshots import digest_of
-from .worker import Worker
 
 _US_PER_UNIT = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 # Inherited variables that change how a GPU program runs, so that a stored row does not outlast a change to one.

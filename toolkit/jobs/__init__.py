@@ -1,0 +1,1 @@
+"""What can be measured: workloads and programs, with their knobs and arguments."""

@@ -1,0 +1,1 @@
+"""The compilers: hipRTC and NVRTC for GPUs, and the bundled clang for this machine."""

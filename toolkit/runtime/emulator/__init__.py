@@ -1,0 +1,1 @@
+"""Run a kernel's source on the CPU, with its accesses checked."""

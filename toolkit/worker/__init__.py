@@ -1,0 +1,1 @@
+"""The process that runs kernels and programs: its handle, its messages, and the steps of measuring."""
