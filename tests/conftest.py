@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 
 import toolkit as tk
 from toolkit.runtime.choice import select_backend, wants_gpu
-from toolkit.runtime.compilers.offline import find_compiler
+from toolkit.runtime.compilers.toolchain import Toolchain
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -73,7 +73,7 @@ def compiler_for():
 
     def target(arch):
         try:
-            find_compiler(tk.spec(arch).vendor)
+            Toolchain.find(tk.spec(arch).vendor)
         except FileNotFoundError as error:
             if "TOOLKIT_HIPRTC" in os.environ:
                 raise

@@ -22,9 +22,11 @@ from .geometry.openmp import openmp_grid as openmp_grid
 from .geometry.rccl import RCCL_RULES as RCCL_RULES
 from .geometry.rccl import rccl_tuning as rccl_tuning
 from .geometry.tabulate import tabulate as tabulate
+from .jobs.kernel_tuner import from_kernel_tuner as from_kernel_tuner
 from .jobs.knobs import Knob as Knob
+from .jobs.launches import Launch as Launch
 from .jobs.program import Program as Program
-from .jobs.workload import Launch as Launch
+from .jobs.sources import kernels_in as kernels_in
 from .jobs.workload import Workload as Workload
 from .kernels.catalogue import kernel_resources as kernel_resources
 from .kernels.hash_map import HashMap as HashMap
@@ -73,6 +75,6 @@ from .ui.study_charts import openmp_grid_chart as openmp_grid_chart
 from .ui.study_charts import openmp_heat_map as openmp_heat_map
 from .ui.study_charts import timeline as timeline
 from .ui.style import origin as origin
-from .worker.plan import Scratch as Scratch
+from .worker.values import Scratch as Scratch
 
 __version__: str

@@ -24,13 +24,18 @@ def cache_path(name: str) -> str:
     return os.path.join(folder, name)
 
 
+def write_whole(path: str, data: bytes) -> None:
+    """Write a file so that another process never sees half of it."""
+    draft = f"{path}.{os.urandom(8).hex()}"
+    with open(draft, "wb") as file:
+        file.write(data)
+    os.replace(draft, path)
+
+
 def cached_text(name: str, make: Callable[[], str]) -> str:
-    """The cache's file of this name, made first if need be. Another process never sees half of it."""
+    """The cache's file of this name, made first if need be."""
     path = cache_path(name)
     if not os.path.exists(path):
-        text, draft = make(), f"{path}.{os.urandom(8).hex()}"
-        with open(draft, "w", encoding="utf-8") as file:
-            file.write(text)
-        os.replace(draft, path)
+        write_whole(path, make().encode())
     with open(path, encoding="utf-8") as file:
         return file.read()

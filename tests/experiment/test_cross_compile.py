@@ -1,7 +1,7 @@
 import pytest
 
 import toolkit as tk
-from toolkit.runtime.compilers import offline
+from toolkit.runtime.compilers import toolchain
 
 HUNGRY = """
 template <int N> __global__ void k(float* out, const float* in, int n) {
@@ -49,6 +49,6 @@ def test_failures_are_messages(compiler_for):
 
 
 def test_a_missing_compiler_says_how_to_get_it(monkeypatch):
-    monkeypatch.setattr(offline.Path, "glob", lambda *_: [])
+    monkeypatch.setattr(toolchain.Path, "glob", lambda *_: [])
     with pytest.raises(FileNotFoundError, match="hip-runtime-amd"):
         tk.compile_for(HUNGRY, "k<4>", targets="gfx942")

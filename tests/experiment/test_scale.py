@@ -6,7 +6,7 @@ import time
 import pytest
 
 import toolkit as tk
-from toolkit.experiment import worker
+from toolkit.worker import handle as worker
 from toolkit.experiment.session import Session
 
 

@@ -115,7 +115,7 @@ def test_halves_complex_numbers_and_records_are_compared(dtype, rng):
     job = tk.Workload(source, "k", {"y": np.zeros_like(x), "x": x, "n": x.nbytes}, size=x.nbytes, expect={"y": x})
     table = tk.sweep(job, FLIP=[0, 0x44])
     assert table.status.tolist() == ["ok", "wrong"]
-    assert table.reason[1].startswith(f"y[{x.size - 1}] is")
+    assert table.reason[1].startswith(f"y[{x.size - 1}]{'.f1' if x.dtype.names else ''} is")
 
 
 def test_the_last_timed_launch_is_checked_too():

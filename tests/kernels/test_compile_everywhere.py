@@ -9,7 +9,7 @@ import pytest
 import toolkit as tk
 from toolkit.kernels.catalogue import shipped_variants
 from toolkit.runtime.compilers.offline import compile_offline
-from toolkit.runtime.variant import without_comments
+from toolkit.runtime.source.files import without_comments
 
 PACKAGE = Path(tk.__file__).parent
 

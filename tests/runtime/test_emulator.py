@@ -3,6 +3,7 @@ import pytest
 
 from toolkit.runtime.choice import emulator
 from toolkit.runtime.errors import CompileError, Crashed
+from toolkit.runtime.source.files import Source
 from toolkit.runtime.variant import Variant
 from toolkit.runtime.waves import dispatch
 
@@ -11,7 +12,7 @@ pytestmark = pytest.mark.emulator
 
 def run(body, grid=(1,), block=(64,), wave_size=32, shared_bytes=0, length=64):
     source = f'extern "C" __global__ void k(int* out, int zero) {{ const int t = threadIdx.x;\n{body} }}'
-    (kernel,) = emulator().compile(Variant(source, ("k",), dispatch(emulator().device, wave_size)))
+    (kernel,) = emulator().compile(Variant(Source.of_text(source), ("k",), dispatch(emulator().device, wave_size)))
     out = np.zeros(length, np.int32)
     kernel.launch(grid, block, (out, np.int32(0)), shared_mem=shared_bytes)
     return out
@@ -23,13 +24,13 @@ def run(body, grid=(1,), block=(64,), wave_size=32, shared_bytes=0, length=64):
         ("out[t + 1] = 1;", "a write outside .* thread 63"),
         ("out[t] = out[t - 1];", "a read outside .* thread 0"),
         ("atomicAdd(out + 64, 1);", "outside the kernel's arrays"),
-        ("__shared__ int s[32]; s[t] = 1; __syncthreads(); out[t] = s[0];", "an index outside .* line 2"),
+        ("__shared__ int s[32]; s[t] = 1; __syncthreads(); out[t] = s[0];", "an index outside .* kernel\\.cu line 2"),
         ("extern __shared__ int s[]; s[t] = 1;", "a write outside .* thread 8"),
         ("out[t] = t / zero;", "division by zero"),
         ("*(int4*)(out + 1) = make_int4(1, 2, 3, 4);", "misaligned"),
         ("if (t < 9) __syncthreads();\nelse { out[t] = 1; __syncthreads(); }", "different barriers"),
         ("if (t < 9) __syncwarp(); else __syncthreads();", "never reach"),
-        ("out[t] = __shfl_sync(0xffffffff, t, 0);", "32 bits at wave64"),
+        ("out[t] = __shfl_sync(0xffffffffull, t, 0);", "32 bits at wave64"),
         ("assert(t < 5);", "assertion failed: t < 5 .* thread 5"),
     ],
 )

@@ -4,6 +4,7 @@ import pytest
 import toolkit as tk
 from toolkit.runtime.choice import emulator
 from toolkit.runtime.errors import Infeasible
+from toolkit.runtime.source.files import Source
 from toolkit.runtime.variant import Variant
 from toolkit.runtime.waves import dispatch
 
@@ -47,7 +48,7 @@ def reference(values, lanes):
 
 
 def check_header(backend, wave, rng):
-    (kernel,) = backend.compile(Variant(SOURCE, ("waves",), wave))
+    (kernel,) = backend.compile(Variant(Source.of_text(SOURCE), ("waves",), wave))
     for threads in (64, 192, 512):
         values = rng.integers(-(2**50), 2**50, threads)
         out = backend.xp.zeros((threads, 28), np.int64)

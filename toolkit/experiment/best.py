@@ -43,6 +43,7 @@ def best(table: pd.DataFrame) -> pd.Series:
     row = top.astype(object).iloc[0].copy()
     notes = {
         "emulated: this time says nothing about a GPU": row["backend"] == "emulator",
+        row["reason"]: bool(row["reason"]),
         "no reference was given": not row["checked"],
         f"tied within noise with {len(top) - 1} more": len(top) > 1,
         f"{row['wave_mode']} waves: the time includes the imitation": row["wave_mode"] in ("split", "paired"),

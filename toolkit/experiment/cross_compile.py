@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -13,13 +14,14 @@ from ..geometry.device import WAVE_SIZES, DeviceSpec
 from ..geometry.occupancy import occupancy
 from ..geometry.tabulate import alternatives
 from ..geometry.targets import has_occupancy_rules
-from ..jobs.knobs import extent
+from ..jobs.sources import GivenOptions
 from ..jobs.workload import Workload
 from ..runtime.compilers.offline import CompiledResources, compile_offline
 from ..runtime.errors import Infeasible, KernelError
 from ..runtime.variant import Variant
 from ..schema import Row
 from ..worker.machine import Machine
+from .space import axes_of
 
 _COLUMNS = ["kernel", "arch", "wave_size", "wave_mode", *CompiledResources._fields, "status", "reason"]
 
@@ -37,8 +39,8 @@ def compiled_rows(variant: Variant, target: DeviceSpec) -> list[Row]:
     ]
 
 
-def with_occupancy(table: pd.DataFrame, block_size: int) -> pd.DataFrame:
-    """Compiled rows with the occupancy modelled for a block size, without dynamic LDS."""
+def with_occupancy(table: pd.DataFrame) -> pd.DataFrame:
+    """Compiled rows, with the occupancy modelled for their `block_size` and any `dynamic_shared_bytes`."""
 
     def modelled(row: Row) -> Row:
         if row["status"] != "ok" or not has_occupancy_rules(row["arch"]):
@@ -49,7 +51,10 @@ def with_occupancy(table: pd.DataFrame, block_size: int) -> pd.DataFrame:
         # On gfx908 the two register files are separate, and the count is the larger.
         vgprs = int(row["registers"]) - (used.get("agprs", 0) if row["arch"] != "gfx908" else 0)
         cu_mode = not pd.isna(row["cu_mode"]) and bool(row["cu_mode"])
-        found = occupancy(row["arch"], block_size, vgprs, wave_size=row["hardware_wave_size"], cu_mode=cu_mode, **used)
+        used["dynamic_shared_bytes"] = int(row.get("dynamic_shared_bytes", 0))
+        found = occupancy(
+            row["arch"], row["block_size"], vgprs, wave_size=row["hardware_wave_size"], cu_mode=cu_mode, **used
+        )
         limiters = "+".join(found.limiters)
         return {
             "occupancy": found.fraction,
@@ -59,32 +64,60 @@ def with_occupancy(table: pd.DataFrame, block_size: int) -> pd.DataFrame:
         }
 
     columns = ["occupancy", "blocks_per_cu", "limiters", "next_step"]
-    return table.assign(block_size=block_size).join(
-        pd.DataFrame(map(modelled, table.to_dict("records")), table.index, columns)
-    )
+    return table.join(pd.DataFrame(map(modelled, table.to_dict("records")), table.index, columns))
+
+
+def _launch_rows(job: Workload, config: dict[str, Any], target: DeviceSpec, varied: Row) -> list[Row]:
+    """A row for each launch of one configuration."""
+    steps, _ = job.steps(config, target, any_grid=True)
+    rows = compiled_rows(job.variant(config, target), target)
+    if unmet := job.unmet_constraint(config, Machine(target.name, "", "", target)):
+        rows = [row | {"status": Infeasible.status, "reason": unmet} for row in rows]
+    return [
+        varied | row | {"block_size": prod(step.block), "dynamic_shared_bytes": step.shared_bytes}
+        for row, step in zip(rows, steps, strict=True)
+    ]
 
 
 def compile_for(
-    source: Any, name: str | None = None, *, targets: Iterable[str | DeviceSpec] | str, **knobs: Any
+    source: Any,
+    name: str | None = None,
+    *,
+    targets: Iterable[str | DeviceSpec] | str,
+    options: GivenOptions = (),
+    **knobs: Any,
 ) -> pd.DataFrame:
     """Registers, LDS, scratch, spills and modelled occupancy, for each target and each wave size that it can run.
 
-    `source` is a `Workload`, or source as that takes it, with the kernel's `name`. `knobs` are macros and
-    `block_size`, `launch_bounds` or `cu_mode`. It needs hipRTC for AMD targets and NVRTC for NVIDIA's.
+    It needs hipRTC for AMD's targets and NVRTC for NVIDIA's, and no GPU.
+
+    Args:
+        source: A `Workload`, whose launches give the block and the dynamic LDS; or a path or text.
+        name: The kernel, unless `source` is a workload.
+        targets: Products such as `"MI300X"`, targets such as `"gfx1100"` or `"sm_90"`, or `DeviceSpec`s.
+        options: The compiler's options, unless `source` is a workload.
+        **knobs: Macros, `block_size`, `wave_size`, `launch_bounds` or `cu_mode`. A list gives rows for each value.
     """
-    job = source if isinstance(source, Workload) else Workload(source, name)
-    for knob, value in knobs.items():
-        job.check_knob(knob, value)
-    tasks, threads = [], 256
+    if isinstance(source, Workload) and (name or options):
+        raise TypeError("a workload has its own kernel and options, so compile_for takes neither with it")
+    job = source if isinstance(source, Workload) else Workload(source, name, options=options)
+    # With no size to say otherwise, a tuple is one shape.
+    axes = axes_of(job, {knob: [value] if isinstance(value, tuple) else value for knob, value in knobs.items()})
+    shown = [knob for knob, values in axes.items() if len(values) > 1 and knob not in ("block_size", "wave_size")]
+    tasks = []
     for target in map(spec, alternatives(targets)):
-        for wave_size in [knobs["wave_size"]] if "wave_size" in knobs else WAVE_SIZES:
-            config = job.with_defaults(knobs | {"wave_size": wave_size}, Machine(target.name, "", "", target))
-            threads = prod(extent("block_size", config.get("block_size", 64)))
+        # The grid has no part in this, so a bare target may be given any number of CUs.
+        device = target if target.compute_units else DeviceSpec(target.name, target.arch, 2, target.wave_size)
+        for values in product(*({"wave_size": WAVE_SIZES} | axes).values()):
+            point = dict(zip({"wave_size": None} | axes, values, strict=True))
+            config = job.with_defaults(point, Machine(target.name, "", "", device))
             try:
-                tasks.append((job.variant(config, target), target))
+                job.variant(config, device)
             except Infeasible:
-                if "wave_size" in knobs or wave_size == target.wave_size:
+                if "wave_size" in knobs or config["wave_size"] == target.wave_size:
                     raise
+            else:
+                tasks.append((job, config, device, {knob: point[knob] for knob in shown}))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        rows = [row for rows in pool.map(lambda task: compiled_rows(*task), tasks) for row in rows]
-    return with_occupancy(pd.DataFrame(rows, columns=_COLUMNS).convert_dtypes(), threads)
+        rows = [row for rows in pool.map(lambda task: _launch_rows(*task), tasks) for row in rows]
+    return with_occupancy(pd.DataFrame(rows).convert_dtypes())

@@ -1,17 +1,18 @@
 """A launch chosen from occupancy and size, with no timing. docs/studies.md says how it was fitted and scored."""
 
-import re
 from math import ceil, log2, prod, sqrt
 from typing import Any
 
 from ..jobs.describe import residency
 from ..jobs.knobs import extent
+from ..jobs.launches import block_from_axes
 from ..jobs.workload import Workload
-from ..runtime.errors import CompileError
+from ..runtime.errors import CompileError, Infeasible
 from ..runtime.kernel import Resources
-from ..runtime.variant import Variant, without_comments
+from ..runtime.variant import Variant
 from ..schema import GRID_KNOBS
 from ..worker.handle import Worker
+from ..worker.machine import Machine
 from .lanes import local_lane
 from .session import Session
 
@@ -26,10 +27,30 @@ BLOCK_SIZES: dict[int, list[Any]] = {
 
 
 def _resources(job: Workload, worker: Worker, stop: Any, variant: Variant) -> Resources:
-    reply = worker.call("resources", variant)
+    reply = worker.call("try_resources", variant)
     if "resources" not in reply:
-        raise CompileError(reply["reason"])
+        raise (Infeasible if reply["status"] == Infeasible.status else CompileError)(reply["reason"])
     return reply["resources"]
+
+
+def _fit(job: Workload, config: dict[str, Any], machine: Machine) -> tuple[float, bool]:
+    """The blocks that a CU holds of this configuration, and whether they use LDS. None fit if it cannot launch."""
+    device = machine.device
+    assert device
+    if job.unmet_constraint(config, machine):
+        return 0, False
+    try:
+        variant, step = job.variant(config, device), job.steps(config, device)[0][0]
+        variant.wave.require(job.source.uses_wave_header, prod(step.block))
+        used = local_lane(job)(_resources, variant).result()
+    except Infeasible:
+        return 0, False
+    threads, shared_bytes = prod(step.block), used.shared_bytes + step.shared_bytes
+    if threads > used.max_block_size or shared_bytes > machine.max_shared_bytes:
+        return 0, False
+    found = residency(variant, used, threads, step.shared_bytes, device)
+    # With no rules for the device, go by the 2048 threads that most CUs hold.
+    return found.blocks_per_cu if found else 2048 // threads, shared_bytes > 0
 
 
 def launch_for(items: int, cus: int, resident: dict[int, float], shares: bool) -> tuple[int, int]:
@@ -52,8 +73,8 @@ def launch_for(items: int, cus: int, resident: dict[int, float], shares: bool) -
 def suggest(job: Workload, /, **knobs: Any) -> dict[str, Any]:
     """Launch knobs for `tk.measure`, from the compiled kernel's occupancy and the workload's `size`.
 
-    `knobs`, such as macros, are held fixed and returned with the rest. A kernel that never reads the grid's size
-    cannot stride over it, so its grid covers `size`.
+    `knobs`, such as macros, are held fixed and returned with the rest. A kernel with no loop that strides
+    over the grid gets a grid that covers `size`.
     """
     if not isinstance(job, Workload):
         raise TypeError(f"suggest takes a tk.Workload, not {type(job).__name__}")
@@ -67,22 +88,16 @@ def suggest(job: Workload, /, **knobs: Any) -> dict[str, Any]:
         raise ValueError("suggest chooses the grid from size=, so it needs that, and a grid that is not set already")
 
     resident, shares, shapes = {}, False, {}
-    sizes = [knobs["block_size"]] if "block_size" in knobs else BLOCK_SIZES[len(size)]
+    given_block = knobs.get("block_size") or block_from_axes(knobs)
+    sizes = [given_block] if given_block else BLOCK_SIZES[len(size)]
     for block in sizes:
-        config = job.with_defaults(knobs | {"block_size": block, "blocks": None}, machine)
-        if job.unmet_constraint(config, machine):
-            continue
-        variant, threads = job.variant(config, device), prod(extent("block_size", block))
-        used = local_lane(job)(_resources, variant).result()
-        dynamic_bytes = job.shared_bytes_of(config, device)
-        found = residency(variant, used, threads, dynamic_bytes, device)
-        # With no rules for the device, go by the 2048 threads that most CUs hold.
-        per_cu = found.blocks_per_cu if found else 2048 // threads
-        if per_cu and threads <= min(used.max_block_size, variant.wave.max_block_size):
+        per_cu, uses_lds = _fit(job, job.with_defaults(knobs | {"block_size": block, "blocks": None}, machine), machine)
+        if per_cu:
+            threads = prod(extent("block_size", block))
             resident[threads], shapes[threads] = per_cu, block
-            shares |= used.shared_bytes + dynamic_bytes > 0
+            shares |= uses_lds
     if not resident:
         raise ValueError(f"{job.title} cannot launch on {device.name} with a block size of any of {sizes}")
     blocks, threads = launch_for(prod(size), device.count(), resident, shares)
-    strides = len(size) == 1 and re.search(r"\b(gridDim|grid_threads)\b", without_comments(job.source))
+    strides = len(size) == 1 and job.habits(job.with_defaults(knobs, machine)).strides
     return knobs | {"block_size": shapes[threads], "blocks": blocks if strides else None}

@@ -2,101 +2,186 @@
 
 from collections.abc import Iterable, Mapping
 from functools import partial
+from math import prod
 from numbers import Number
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..geometry.validate import near_misses
-from ..worker.config import Derived
-from ..worker.plan import Expected, Scratch
-from ..worker.snapshots import Snapshot, already_meets, is_array, spaced_sample, tolerance_for
+from ..runtime.bfloat16 import as_numbers, rounded_to
+from ..runtime.variant import Keys
+from ..worker.comparison import agree, parts_for, spaced_sample
+from ..worker.config import Config, Derived
+from ..worker.layout import Array, Layout
+from ..worker.plan import Expected
+from ..worker.snapshots import Snapshot, is_array
+from ..worker.values import Buffer, Scratch, buffers, keys_of, leaves, map_leaves
+from . import strides
 from .knobs import extent
 
 
-def _freeze_argument(name: str, value: Any) -> Any:
+class Resolved(NamedTuple):
+    """The arguments and symbols for one configuration, and what they should become."""
+
+    values: dict[str, Any]
+    expected: dict[str, Expected]
+    hint: str  # what else to consider if the result is wrong
+
+
+def _frozen_leaf(path: str, value: Any) -> Any:
     if isinstance(value, Scratch):
-        return Scratch(extent(f"{name}'s shape", value.shape, 0), np.dtype(value.dtype))
+        return Scratch(extent(f"{path}'s shape", value.shape, 0), np.dtype(value.dtype))
     if is_array(value):
-        return Snapshot.of(name, value)
-    if not isinstance(value, Number | np.generic):
-        raise TypeError(f"{name} must be an array, a number or a tk.Scratch, not {type(value).__name__}")
+        return Snapshot.of(path, value)
+    if callable(value):
+        return Derived(value, partial(_frozen, path))
+    if value is not None and not isinstance(value, Number | np.generic):
+        raise TypeError(
+            f"{path} must be an array, a number, None, a tk.Scratch, or a list, tuple or dict of those, "
+            f"not {type(value).__name__}"
+        )
     return value
 
 
-def _as_argument(name: str, want: Snapshot, argument: Snapshot | Scratch) -> Snapshot:
-    """The expected result in its argument's shape and type."""
-    dtype, shape = argument.dtype, argument.shape
-    if (want.dtype, want.shape) == (dtype, shape):
-        return want
-    array = want.array
-    if array.size != 1 and (
-        array.size != np.prod(shape) or (array.squeeze().ndim > 1 < len(shape) and array.shape != shape)
-    ):
-        raise ValueError(f"expect[{name!r}] has shape {array.shape}, but the argument has {shape}")
+def _frozen(path: str, value: Any) -> Any:
+    return map_leaves(_frozen_leaf, path, value)
+
+
+def _called(values: Mapping[str, Any], path: str, leaf: Any) -> Any:
+    return map_leaves(partial(_called, values), path, leaf(values)) if isinstance(leaf, Derived) else leaf
+
+
+def _has_function(name: str, value: Any) -> bool:
+    return any(isinstance(leaf, Derived) for _, leaf in leaves({name: value}))
+
+
+def _checkable(value: Any) -> Any:
+    """A variable's number as an array of one, which can be read back. Python's are taken to be int or float."""
+    if isinstance(value, np.generic):
+        return np.array(value)
+    return np.array(value, {int: np.int32, float: np.float32}.get(type(value))) if isinstance(value, Number) else value
+
+
+def _reshaped(path: str, want: Array, layout: Layout) -> Array:
+    """An expected result in its argument's shape and type. A single value stands for every element."""
+    has_own_shape = want.squeeze().ndim > 1 and len(layout.shape) > 1
+    if want.size != 1 and (want.size != prod(layout.shape) or (has_own_shape and want.shape != layout.shape)):
+        raise ValueError(f"expect[{path!r}] has shape {want.shape}, but the argument has {layout.shape}")
     with np.errstate(invalid="ignore"):
-        converted = array.astype(dtype, copy=False)
-    if dtype.kind in "biu" and not np.array_equal(converted, array):
-        raise ValueError(f"expect[{name!r}] has values that the argument's {dtype} cannot hold")
-    return Snapshot(np.full(shape, converted.reshape(())) if array.size == 1 else converted.reshape(shape))
+        converted = rounded_to(want, layout.dtype)
+    if layout.dtype.kind in "biu" and not np.array_equal(converted, as_numbers(want)):
+        raise ValueError(f"expect[{path!r}] has values that the argument's {layout.dtype} cannot hold")
+    return converted.reshape(() if want.size == 1 else layout.shape)
 
 
 class Arguments:
+    """The values that a workload's kernels are given, by name. A part of one is named by a path, as in `view.data`."""
+
     def __init__(
         self,
         args: Mapping[str, Any],
+        symbols: Mapping[str, Any],
         expect: Mapping[str, Any],
         outputs: Iterable[str],
-        rtol: float | None,
-        atol: float | None,
+        tolerance: tuple[float | None, float | None],
     ) -> None:
-        if not isinstance(args, Mapping) or not isinstance(expect, Mapping):
-            raise TypeError('args and expect map names to values, as in args={"y": y, "n": len(y)}')
-        for name, given in (("rtol", rtol), ("atol", atol)):
+        if not all(isinstance(each, Mapping) for each in (args, symbols, expect)):
+            raise TypeError('args, symbols and expect map names to values, as in args={"y": y, "n": len(y)}')
+        for name, given in zip(("rtol", "atol"), tolerance, strict=True):
             if given is not None and not 0 <= given < np.inf:
                 raise ValueError(f"{name}={given!r} must be finite and at least 0")
-        self.names = tuple(args)
+        if both := args.keys() & symbols.keys():
+            raise ValueError(f"{both.pop()} is in both args and symbols: give the argument another name")
+        self.names, self.symbols = tuple(args), tuple(symbols)
         self.outputs = (outputs,) if isinstance(outputs, str) else tuple(outputs)
-        self.tolerance = rtol, atol
-        self.require(expect, "expect")
-        self.require(self.outputs, "outputs")
-        self._args = {name: Derived(value, partial(_freeze_argument, name)) for name, value in args.items()}
-        self._expect = {name: Derived(value, partial(Snapshot.of, name)) for name, value in expect.items()}
+        self.tolerance = tolerance
+        symbols = {name: _checkable(value) if name in expect else value for name, value in symbols.items()}
+        self._given = {name: _frozen(name, value) for name, value in {**args, **symbols}.items()}
+        self._fixed = {name: value for name, value in self._given.items() if not _has_function(name, value)}
+        self._expect = {path: Derived(value, partial(Snapshot.of, path)) for path, value in expect.items()}
         self._expected = Derived(self._compare_with_start)
-        if not any(each.function for name in expect for each in (self._args[name], self._expect[name])):
-            fixed = {name: self._args[name].fixed for name in expect}
-            self._expected(fixed | {f"expect {name}": self._expect[name].fixed for name in expect})
+        self._require_paths(expect, "expect")
+        self._require_paths(self.outputs, "outputs")
+        if len(self._fixed) == len(self._given) and not any(each.function for each in self._expect.values()):
+            self.resolve({})  # so that a mistake shows now
+
+    def _require_paths(self, paths: Iterable[str], where: str) -> None:
+        known = dict(leaves(self._given))
+        made = tuple(f"{path}." for path, leaf in known.items() if isinstance(leaf, Derived))
+        for path in paths:
+            if path not in known and not path.startswith(made):
+                raise ValueError(f"{where} names {path!r}, which is not in args.{near_misses(path, known)}")
 
     def require(self, names: Iterable[str], where: str) -> None:
         for name in names:
             if name not in self.names:
                 raise ValueError(f"{where} names {name!r}, which is not in args.{near_misses(name, self.names)}")
 
-    def _compare_with_start(self, config: Any) -> dict[str, Expected]:
+    @property
+    def numbers(self) -> dict[str, Any]:
+        """The arguments that are plain numbers."""
+        return {name: value for name, value in self._fixed.items() if isinstance(value, Number | np.generic)}
+
+    def is_function(self, name: str) -> bool:
+        return name not in self._fixed
+
+    def keys(self, name: str, values: Mapping[str, Any] | None = None) -> Keys:
+        """Of the structs in an argument, going by resolved `values` if there are any."""
+        return keys_of((self._given if values is None else values)[name])
+
+    def resolve(self, config: Mapping[str, Any], varied: Iterable[str] = ()) -> Resolved:
+        """Each function also sees the arguments before it, and those of `expect` see them all.
+
+        The arguments in `varied` take the values of the knobs that have their names.
+        """
+        values = self._fixed | {name: config[name] for name in varied}
+        for name, given in self._given.items():
+            if name not in self._fixed:
+                values[name] = map_leaves(partial(_called, {**values, **config}), name, given)
+        wanted = {f"expect {path}": value({**values, **config}) for path, value in self._expect.items()}
+        values, hint = self._laid_out({name: values[name] for name in self._given})
+        arrays = buffers(values)
+        for path in (*self.outputs, *self._expect):
+            if path not in arrays:
+                where = "outputs" if path in self.outputs else "expect"
+                raise TypeError(f"{where} names {path}, which is passed by value: a result must be in an array")
+            if path in self.outputs and arrays[path].layout.has_gaps:
+                raise ValueError(f"outputs names {path}, whose strides leave gaps that would be poisoned: leave it out")
+        return Resolved(values, self._expected(arrays | wanted), hint)
+
+    def _laid_out(self, values: dict[str, Any]) -> tuple[dict[str, Any], str]:
+        """With each array as it was given if its strides are among the arguments, and otherwise in C order."""
+        reordered = []
+
+        def chosen(path: str, leaf: Any) -> Any:
+            if not isinstance(leaf, Snapshot) or leaf.given_layout.strides is None:
+                return leaf
+            if strides.are_among(leaf.given_layout, values):
+                return leaf.as_given(path)
+            reordered.append(path)
+            return leaf
+
+        laid_out = {name: map_leaves(chosen, name, value) for name, value in values.items()}
+        hint = f"; {', '.join(reordered)} went to the kernel in C order, as the arguments do not hold the strides"
+        return laid_out, hint if reordered else ""
+
+    def _compare_with_start(self, config: Config) -> dict[str, Expected]:
         expected, met = {}, []
-        for name in self._expect:
-            argument = config.frozen(name)
-            if not isinstance(argument, Snapshot | Scratch):
-                raise TypeError(f"expect names {name}, which is passed by value: a result must be in an array")
-            want = _as_argument(name, config.frozen(f"expect {name}"), argument)
-            tolerance = tolerance_for(spaced_sample(want.array.reshape(-1)), *self.tolerance)
-            expected[name] = Expected(want, tolerance)
-            start = argument.array if isinstance(argument, Snapshot) else np.zeros(want.shape, want.dtype)
-            met.append(name not in self.outputs and want.array.size > 0 and already_meets(start, want.array, tolerance))
+        for path in self._expect:
+            argument: Buffer = config.frozen(path)
+            want: Snapshot = config.frozen(f"expect {path}")
+            layout = argument.layout
+            if want.layout != layout:
+                want = Snapshot(layout.filled(_reshaped(path, want.array, layout)), layout)
+            parts = parts_for(layout.dtype, spaced_sample(want.memory, layout.dtype.itemsize), *self.tolerance)
+            expected[path] = Expected(want, parts)
+            start = argument.memory if isinstance(argument, Snapshot) else np.zeros(layout.size_bytes, np.uint8)
+            starts_fresh = path in self.outputs or layout.size_bytes == 0
+            met.append(not starts_fresh and agree(start, want.memory, layout.dtype.itemsize, parts))
         if met and all(met):
             raise ValueError(
                 f"the starting data already meets expect for {', '.join(expected)}, so a kernel that did nothing "
                 "would pass. Start from other data, or name a pure output in outputs=[...] to have it poisoned."
             )
         return expected
-
-    def resolve(self, config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Expected]]:
-        """Each function also sees the arguments before it; those of `expect` see them all."""
-        arguments = {name: value.fixed for name, value in self._args.items() if not value.function}
-        for name, value in self._args.items():
-            arguments[name] = value({**arguments, **config})
-        for name in self.outputs:
-            if not isinstance(arguments[name], Snapshot | Scratch):
-                raise TypeError(f"outputs names {name}, which is passed by value: an output must be an array")
-        wanted = {f"expect {name}": value({**arguments, **config}) for name, value in self._expect.items()}
-        return {name: arguments[name] for name in self.names}, self._expected(arguments | wanted)

@@ -6,6 +6,7 @@ from ..geometry.device import DeviceSpec
 from ..geometry.occupancy import Occupancy, occupancy, split_registers
 from ..geometry.targets import has_occupancy_rules
 from ..runtime.kernel import Dim3, Resources
+from ..runtime.source.unit import mode_options
 from ..runtime.variant import Variant
 from ..schema import Row
 from ..worker.plan import Plan
@@ -23,7 +24,8 @@ def describe_launch(plan: Plan, device: DeviceSpec) -> Row:
         geometry = f"{_c_dimensions(step.grid)}, {_c_dimensions(step.block)}{shared}"
         lines.append(f"{step.kernel}<<<{geometry}>>>({', '.join(step.arguments)});")
     notes = [f"-D{name}={value}" for name, value in variant.macros]
-    notes += [option for option in variant.gpu_options(device) if option.startswith("-m")]
+    notes += [option for option in variant.source.options.others if option.startswith("-m")]
+    notes += mode_options(variant, device.arch)
     notes += [f"__launch_bounds__({variant.launch_bounds})"] if variant.launch_bounds else []
     notes += [f"wave_size={variant.wave.size} ({variant.wave.mode})"] if variant.wave.imitated else []
     return {

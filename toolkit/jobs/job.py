@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .. import __version__
@@ -10,10 +10,8 @@ from ..schema import Row, make_row
 from ..worker.config import Config
 from ..worker.handle import Worker
 from ..worker.machine import Machine, Settings
+from .constraints import Constraints, by_reason, first_unmet
 from .knobs import Knob, declare
-
-Constraint = Callable[[Config], Any]
-Constraints = Constraint | Iterable[Constraint] | Mapping[str, Constraint]
 
 
 class Job(ABC):
@@ -24,10 +22,7 @@ class Job(ABC):
 
     def __init__(self, knobs: Mapping[str, Any] | None, constraints: Constraints) -> None:
         self.knobs: dict[str, Knob] = declare(knobs)
-        if not isinstance(constraints, Mapping):
-            listed = [constraints] if callable(constraints) else constraints
-            constraints = {f"constraint {i} is not met": rule for i, rule in enumerate(listed, 1)}
-        self.constraints: dict[str, Constraint] = dict(constraints)
+        self.constraints = by_reason(constraints)
 
     @abstractmethod
     def check_knob(self, name: str, value: Any) -> None:
@@ -68,9 +63,18 @@ class Job(ABC):
     def precompile(self, configs: list[dict[str, Any]], worker: Worker) -> None:  # noqa: B027
         """Get ready for these configurations, if doing so together is quicker."""
 
+    def replaced_by(self, knobs: Iterable[str]) -> set[str]:
+        """The declared knobs that set the same thing as one of these, and so give way."""
+        return set()
+
+    def constraint_values(self, config: Mapping[str, Any], machine: Machine) -> dict[str, Any]:
+        """What a constraint can read."""
+        return {**config, "device": machine.device}
+
     def unmet_constraint(self, config: Mapping[str, Any], machine: Machine) -> str | None:
-        values = Config({**config, "device": machine.device})
-        return next((why for why, holds in self.constraints.items() if not holds(values)), None)
+        if not self.constraints:
+            return None
+        return first_unmet(self.constraints, Config(self.constraint_values(config, machine)))
 
     def row(
         self, config: Mapping[str, Any], worker: Worker, settings: Settings, stop: threading.Event | None = None

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,8 @@ import pandas as pd
 
 from ..geometry.device import WAVE_SIZES
 from ..geometry.tabulate import alternatives
-from ..geometry.validate import near_misses, one_of, whole
-from ..runtime.variant import without_comments
-from ..schema import COLUMNS, LAUNCH_KNOBS
+from ..geometry.validate import one_of, whole
+from ..schema import COLUMNS
 
 # What `block_size=...` sweeps in a workload that does not declare it. A grid of None covers `size`.
 USUAL_VALUES: dict[str, list[Any]] = {
@@ -23,6 +21,8 @@ USUAL_VALUES: dict[str, list[Any]] = {
     "launch_bounds": [False, True],
     "cu_mode": [False, True],
 }
+
+USUAL_BLOCKS_2D = ((8, 8), (16, 8), (16, 16), (32, 8), (64, 4), (32, 16), (32, 32))
 
 
 class Knob:
@@ -89,33 +89,3 @@ def check_name(name: str) -> None:
         raise ValueError(f"{name!r} cannot be a knob: use letters, digits and underscores")
     if name in (*COLUMNS, "size", "figure", "goal"):
         raise ValueError(f"{name} cannot be a knob, because results use that name: choose another")
-
-
-def macro_text(name: str, value: Any) -> str:
-    if not isinstance(value, int | float | str):
-        raise TypeError(f"{name}={value!r} must be a number or text; to try several values, use tk.sweep")
-    text = str(int(value) if isinstance(value, bool) else value)
-    if re.search(r"[\r\n\0]|/[/*]|\\\s*$", text):
-        raise ValueError(f"{name}={value!r} must be one line with no comment, since it becomes a macro")
-    return text
-
-
-@lru_cache(maxsize=1024)
-def is_macro(name: str, source: str, kernel_names: tuple[str, ...]) -> bool:
-    """True for a macro; False for a template argument, which only the kernel's name holds. Else it is refused."""
-    code = re.sub(r'"(?:\\.|[^"\\\n])*"', '""', without_comments(source))
-    word = rf"\b{name}\b"
-    in_name = any(re.search(rf"<.*{word}", kernel) for kernel in kernel_names)
-    if in_name and re.search(rf"template\s*<[^>]*{word}", code):
-        return False
-    # `#ifndef X / #define X 4 / #endif` only gives a default, and is no use of X.
-    code = re.sub(rf"#\s*(ifndef\s+|if\s*!\s*defined[\s(]*){word}.*?#\s*endif", "", code, flags=re.DOTALL)
-    if re.search(rf"#\s*(define|undef)\s+{word}|\b(const|constexpr)\s+[\w\s]+{word}\s*=", code):
-        raise ValueError(f"the source defines {name} itself, so the knob would do nothing: wrap that in #ifndef {name}")
-    if not in_name and not re.search(word, code):
-        known = [*LAUNCH_KNOBS, *re.findall(r"\b[A-Z]\w+", code)]
-        raise ValueError(
-            f"{name} is no launch knob, and the source never uses it.{near_misses(name, known)} "
-            "If only Python functions read it, declare it with tk.Knob(values, macro=False)."
-        )
-    return True

@@ -19,7 +19,8 @@ from ..worker.handle import Worker
 from ..worker.machine import Machine, Settings
 from ..worker.sampling import is_hopeless, summarise
 from ..worker.snapshots import digest_of
-from .job import Constraints, Job
+from .constraints import Constraints
+from .job import Job
 from .knobs import check_name
 
 _US_PER_UNIT = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}

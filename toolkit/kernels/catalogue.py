@@ -10,7 +10,7 @@ from ..geometry.device import DeviceSpec
 from ..jobs.workload import Workload
 from ..paths import data_path
 from ..runtime.service import SERVICE_KERNELS
-from ..runtime.variant import Variant, shipped
+from ..runtime.variant import Variant, shipped_source
 from ..runtime.waves import dispatch
 from . import hash_table, reduce_copy
 from .arrays import C_TYPES
@@ -47,22 +47,22 @@ def shipped_variants(device: DeviceSpec, wave_size: int) -> dict[str, Variant]:
         variants |= {k: v for k, v in _of_workload(job, device, wave_size, TRACE=mode).items() if knob in k}
     if not wave.imitated:
         variants["clock"] = clock_workload().variant({"wave_size": wave_size}, device)
-        variants["service"] = Variant(shipped("runtime/service.cu"), SERVICE_KERNELS, wave)
+        variants["service"] = Variant(shipped_source("runtime/service.cu"), SERVICE_KERNELS, wave)
         variants["random reads"] = random_reads().variant({"wave_size": wave_size}, device)
     for fault in FAULTS[1:]:
         variants[f"multimap {fault}"] = Variant(
-            hash_table.source("hash_multi.cu"), ("retrieve",), wave, (("FAULT", fault),)
+            hash_table.compiled_source("hash_multi.cu"), ("retrieve",), wave, (("FAULT", fault),)
         )
     for lanes in (1, 4):
         variants[f"hash look-ups LANES={lanes}"] = Variant(
-            hash_table.source(), ("find",), wave, (("LANES", str(lanes)),)
+            hash_table.compiled_source(), ("find",), wave, (("LANES", str(lanes)),)
         )
     for dtype in C_TYPES:
         macros = tuple(sum_macros(dtype)[0].items())
-        variants[f"reduce_sum {dtype}"] = Variant(shipped("kernels/reduction.cu"), ("reduce_sum",), wave, macros)
+        variants[f"reduce_sum {dtype}"] = Variant(shipped_source("kernels/reduction.cu"), ("reduce_sum",), wave, macros)
     shapes = [("min", "i1", 1, 1), ("max", "f8", 3, 2), ("sum", "u8", 2, 1)]
     names = tuple(reduce_copy.kernel_name(1, op, np.dtype(dtype), *counts) for op, dtype, *counts in shapes)
-    variants["reduce_copy"] = Variant(shipped(reduce_copy.SOURCE), names, wave)
+    variants["reduce_copy"] = Variant(shipped_source(reduce_copy.SOURCE), names, wave)
     for key_bytes, value_bytes, load in [
         (4, 4, 0.5),
         (4, 4, 0.9),
@@ -75,7 +75,8 @@ def shipped_variants(device: DeviceSpec, wave_size: int) -> dict[str, Variant]:
         layout = default_layout(key_bytes, value_bytes, load, 10**8 if load > 0.5 else 1)._replace(item_bytes=key_bytes)
         parts = [part for part in hash_table.KERNELS if part != "hash_multi.cu" or value_bytes == 4]
         whole = layout.variant("", device, wave_size)._replace(
-            source=hash_table.source(*parts), names=tuple(name for part in parts for name in hash_table.KERNELS[part])
+            source=hash_table.compiled_source(*parts),
+            names=tuple(name for part in parts for name in hash_table.KERNELS[part]),
         )
         variants[f"hash table {key_bytes}+{value_bytes} bytes, load {load}"] = whole
     return variants
@@ -84,4 +85,5 @@ def shipped_variants(device: DeviceSpec, wave_size: int) -> dict[str, Variant]:
 def kernel_resources(variant: str = "", block_size: int = 256) -> pd.DataFrame:
     """What compilers reported for the shipped kernels whose label starts with `variant`, with modelled occupancy."""
     table = pd.read_csv(data_path("kernel-resources.csv")).convert_dtypes()
-    return with_occupancy(table[table["variant"].str.startswith(variant)].reset_index(drop=True), block_size)
+    chosen = table[table["variant"].str.startswith(variant)].reset_index(drop=True)
+    return with_occupancy(chosen.assign(block_size=block_size))

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..jobs.knobs import USUAL_VALUES, Knob
-from ..jobs.workload import Launch, Workload
+from ..jobs.launches import Launch
+from ..jobs.workload import Workload
 from ..runtime.choice import select_backend
-from ..runtime.variant import shipped
+from ..runtime.source.files import shipped
 from ..worker.config import Config
-from ..worker.plan import Scratch
+from ..worker.values import Scratch
 from .hash_multimap import HashMultimap
 from .hash_table import BLOCK_SIZE, ROWS, Layout, Table, source
 

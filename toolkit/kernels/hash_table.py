@@ -8,7 +8,8 @@ import numpy as np
 
 from ..geometry.device import DeviceSpec
 from ..runtime.backend import Backend
-from ..runtime.variant import Variant, shipped
+from ..runtime.source.files import Source, shipped
+from ..runtime.variant import Variant, shipped_source
 from ..runtime.waves import dispatch
 
 BLOCK_SIZE = 256
@@ -42,11 +43,19 @@ class Layout(NamedTuple):
         return tuple((name.upper(), str(value)) for name, value in self._asdict().items())
 
     def variant(self, part: str, device: DeviceSpec, wave_size: int | None) -> Variant:
-        return Variant(source(part), KERNELS[part], dispatch(device, wave_size), self.macros)
+        return Variant(compiled_source(part), KERNELS[part], dispatch(device, wave_size), self.macros)
+
+
+def _files(parts: tuple[str, ...]) -> list[str]:
+    return [f"kernels/{file}" for file in ("hash_table.cu", *filter(None, parts))]
 
 
 def source(*parts: str) -> str:
-    return "".join(shipped(f"kernels/{file}") for file in ("hash_table.cu", *filter(None, parts)))
+    return "".join(map(shipped, _files(parts)))
+
+
+def compiled_source(*parts: str) -> Source:
+    return shipped_source(*_files(parts))
 
 
 @cache

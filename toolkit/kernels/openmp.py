@@ -15,10 +15,10 @@ from ..geometry.openmp import OPENMP_RULES, openmp_grid
 from ..geometry.validate import one_of, whole
 from ..jobs.knobs import USUAL_VALUES, Knob
 from ..jobs.workload import Workload
-from ..runtime.variant import shipped
+from ..runtime.source.files import shipped
 from ..schema import device_of
 from ..worker.config import Config
-from ..worker.plan import Scratch
+from ..worker.values import Scratch
 
 # Called with a device and, by keyword, mode, trip_count and reduction_bytes; it returns blocks and block size.
 Rule = Callable[..., tuple[Any, ...]]

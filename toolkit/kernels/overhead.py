@@ -8,12 +8,13 @@ import numpy as np
 
 from ..geometry.validate import one_of, whole
 from ..jobs.knobs import USUAL_VALUES, Knob
+from ..jobs.launches import Launch
 from ..jobs.program import Program
-from ..jobs.workload import Launch, Workload
+from ..jobs.workload import Workload
 from ..runtime.compilers.host import build
-from ..runtime.variant import shipped
+from ..runtime.source.files import shipped
 from ..worker.config import Config
-from ..worker.plan import Scratch
+from ..worker.values import Scratch
 from .arrays import size_for
 from .tracing import TRACE_MODES, trace_buffer
 

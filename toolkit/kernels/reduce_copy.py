@@ -11,11 +11,12 @@ from ..geometry.device import DeviceSpec
 from ..geometry.rccl import RCCL_RULES, rccl_tuning
 from ..geometry.validate import one_of, whole
 from ..jobs.knobs import USUAL_VALUES, Knob
-from ..jobs.workload import Launch, Workload
+from ..jobs.launches import Launch
+from ..jobs.workload import Workload
 from ..runtime.backend import Backend
-from ..runtime.variant import shipped
+from ..runtime.source.files import shipped
 from ..worker.config import Config
-from ..worker.plan import Scratch
+from ..worker.values import Scratch
 from .arrays import C_TYPES, backend_for, is_cupy
 
 SOURCE = "kernels/reduce_copy.cu"

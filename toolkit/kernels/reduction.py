@@ -9,8 +9,8 @@ import numpy as np
 from ..jobs.knobs import Knob
 from ..jobs.workload import Workload
 from ..runtime.backend import Backend
-from ..runtime.variant import shipped
-from ..worker.plan import Scratch
+from ..runtime.source.files import shipped
+from ..worker.values import Scratch
 from .arrays import C_TYPES, backend_for, is_cupy, size_for
 
 _SOURCE = "kernels/reduction.cu"

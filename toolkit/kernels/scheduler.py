@@ -11,13 +11,14 @@ from ..experiment.best import best
 from ..geometry.hipthreads import DEFAULT_VCORES_PER_WGP, VARIABLE, hipthreads_vcores
 from ..geometry.validate import one_of, whole
 from ..jobs.knobs import USUAL_VALUES, Knob
-from ..jobs.workload import Launch, Workload
+from ..jobs.launches import Launch
+from ..jobs.workload import Workload
 from ..runtime.emulator.backend import EMULATED_DEVICE
-from ..runtime.variant import shipped, without_comments
+from ..runtime.source.files import shipped, without_comments
 from ..schema import device_of
 from ..worker.config import Config
-from ..worker.plan import Scratch
 from ..worker.snapshots import host_array, is_array
+from ..worker.values import Scratch
 from .arrays import C_TYPES
 from .scheduler_work import WORK
 from .tracing import trace_buffer

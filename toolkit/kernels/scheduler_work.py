@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..worker.plan import Scratch
+from ..worker.values import Scratch
 from .arrays import size_for
 
 

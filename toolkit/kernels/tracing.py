@@ -13,10 +13,11 @@ from ..experiment.session import Session
 from ..experiment.sweep import run
 from ..geometry.validate import one_of, whole
 from ..jobs.job import Job
+from ..jobs.launches import Launch
 from ..jobs.program import Program
-from ..jobs.workload import Launch, Workload
+from ..jobs.workload import Workload
 from ..worker.config import Config
-from ..worker.plan import Scratch
+from ..worker.values import Scratch
 from .recording import Recording
 
 TRACE_MODES = {"off": 0, "regions": 1, "samples": 2}

@@ -1,38 +1,66 @@
 """What the GPU and the emulator have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..geometry.device import DeviceSpec
+from .ctype import CType
 from .errors import Infeasible, KernelError
-from .kernel import Dim3, Kernel, Launcher, Resources, read_parameters
-from .variant import Variant, shipped
+from .kernel import Dim3, Kernel, Launcher, Module, Resources, Symbol
+from .source.preprocess import Target
+from .source.unit import Unit, unit_for
+from .variant import Variant, shipped_source
 from .waves import dispatch
 
-_MAX_PARAMETERS = 1024
+# Room for what the signature kernel writes. A launch's arguments take at most 32 KiB.
+_SIGNATURE_WORDS = 2**16
+
+
+class Loaded(NamedTuple):
+    """What a back end makes of a unit."""
+
+    describe: Launcher  # the signature kernel
+    kernels: list[tuple[Launcher, Resources]]
+    addresses: list[int]  # of the unit's variables
 
 
 class Backend(ABC):
+    """A device that kernels are compiled for and launched on."""
+
     name: str  # rocm, cuda or emulator
     device: DeviceSpec
     driver: str
     xp: Any  # the array module
     max_shared_bytes: int  # per block
     memory_bytes: int
+    compiler_version = (0, 0)  # of CUDA or HIP
     cache_bytes = 0  # of the last level
 
     def __init__(self) -> None:
         self.try_compile = lru_cache(maxsize=512)(self._try_compile)
 
     @abstractmethod
-    def _build(self, variant: Variant, trusted: bool) -> tuple[Launcher, list[tuple[Launcher, Resources]]]:
-        """The signature kernel, then each of the variant's kernels. Raises `CompileError`."""
+    def _load(self, unit: Unit, trusted: bool) -> Loaded:
+        """Compile and load. Raises `CompileError`."""
+
+    @abstractmethod
+    def address(self, array: Any) -> int: ...
+
+    @abstractmethod
+    def copy(self, to_address: int, from_address: int, size_bytes: int) -> None:
+        """Copy within the device, in turn with its launches."""
+
+    def bound(
+        self, kernel: Kernel, grid: Dim3, block: Dim3, values: Sequence[Any], shared_bytes: int, arrays: Sequence[Any]
+    ) -> Callable[[], None]:
+        """A launch, ready to make. `values` are NumPy scalars, and `arrays` are all that they point into."""
+        return partial(kernel.launch, grid, block, tuple(values), shared_mem=shared_bytes)
 
     @abstractmethod
     def to_host(self, array: Any) -> np.ndarray[Any, Any]: ...
@@ -61,26 +89,36 @@ class Backend(ABC):
         """A context in which the driver's errors become `Crashed` or `Infeasible`."""
         return nullcontext()
 
-    def compile(self, variant: Variant, trusted: bool = False) -> tuple[Kernel, ...]:
-        """The variant's kernels. The emulator leaves its access checks out of `trusted` ones."""
+    def module(self, variant: Variant, trusted: bool = False) -> Module:
+        """The variant, compiled and loaded. The emulator leaves its access checks out of a `trusted` one."""
         compiled = self.try_compile(variant, True) if trusted else self.try_compile(variant)
         if isinstance(compiled, KernelError):
             raise type(compiled)(*compiled.args)
         return compiled
 
-    def _try_compile(self, variant: Variant, trusted: bool = False) -> tuple[Kernel, ...] | KernelError:
+    def compile(self, variant: Variant, trusted: bool = False) -> tuple[Kernel, ...]:
+        return self.module(variant, trusted).kernels
+
+    def _try_compile(self, variant: Variant, trusted: bool = False) -> Module | KernelError:
         """A failure is returned, so that it is cached too."""
+        target = Target(self.device.vendor, self.device.arch, variant.wave, self.compiler_version, variant.cu_mode)
         try:
-            describe, built = self._build(variant, trusted)
+            unit = unit_for(variant, target)
+            loaded = self._load(unit, trusted)
         except KernelError as error:
             return error.with_traceback(None)
-        signatures = self.xp.empty(len(built) * (1 + 4 * _MAX_PARAMETERS), np.int32)
-        describe((1,), (1,), (signatures,))
+        signatures = self.xp.empty(_SIGNATURE_WORDS, np.int64)
+        loaded.describe((1,), (1,), (signatures,))
         words = map(int, self.to_host(signatures))
-        return tuple(
-            Kernel(name, read_parameters(words), resources, launch)
-            for name, (launch, resources) in zip(variant.names, built, strict=True)
+        kernels = tuple(
+            Kernel(name, tuple(CType.read(words) for _ in range(next(words))), resources, launch)
+            for name, (launch, resources) in zip(variant.names, loaded.kernels, strict=True)
         )
+        symbols = {
+            name: Symbol(address, CType.read(words), variable.initialised, variable.is_constant)
+            for (name, variable), address in zip(unit.variables.items(), loaded.addresses, strict=True)
+        }
+        return Module(kernels, symbols, unit)
 
     def shipped_kernels(
         self,
@@ -92,7 +130,7 @@ class Backend(ABC):
     ) -> tuple[Kernel, ...]:
         """Kernels from a source file in the package."""
         defined = tuple((name, str(value)) for name, value in (macros or {}).items())
-        return self.compile(Variant(shipped(file), names, dispatch(self.device, wave_size), defined), trusted)
+        return self.compile(Variant(shipped_source(file), names, dispatch(self.device, wave_size), defined), trusted)
 
     def require_launchable(self, kernel: Kernel, grid: Dim3, block: Dim3, dynamic_bytes: int) -> None:
         """Raise `Infeasible`, with the reason, where the runtime would refuse the launch."""

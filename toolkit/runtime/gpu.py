@@ -1,17 +1,18 @@
 """CuPy on ROCm and CUDA. It uses only what CuPy supports on HIP, apart from the lines marked CUDA."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from ..geometry.device import DeviceSpec, has_wgps, plain_arch
-from .backend import Backend
-from .errors import CompileError, Crashed, Infeasible
-from .kernel import Kernel, Launcher, Resources
-from .variant import SIGNATURE_KERNEL, Variant
+from .backend import Backend, Loaded
+from .compilers.toolchain import Toolchain
+from .errors import Crashed, Infeasible
+from .kernel import Dim3, Kernel, Resources
+from .source.signatures import SIGNATURE_KERNEL
+from .source.unit import Unit
 
 _MIB = 2**20
 
@@ -36,13 +37,9 @@ def last_level_cache_bytes(device: DeviceSpec, l2_bytes: int) -> int:
     return max(l2_bytes, (8 if device.arch.startswith("gfx90") else 128 if has_wgps(device.arch) else 256) * _MIB)
 
 
-def compile_failure(log: str) -> CompileError | Infeasible:
-    """Too much static LDS is found by the compiler, but it is a configuration that does not fit."""
-    too_large = re.search(r"uses too much shared data.*|local memory \(\d+\) exceeds limit.*", log)
-    return Infeasible(f"too much LDS (shared memory): {too_large[0]}") if too_large else CompileError(log.strip())
-
-
 class Gpu(Backend):
+    """One of this machine's GPUs."""
+
     def __init__(self, index: int) -> None:
         import cupy
 
@@ -57,26 +54,47 @@ class Gpu(Backend):
         self.driver = (
             f"driver {runtime.driverGetVersion()}, runtime {runtime.runtimeGetVersion()}, CuPy {cupy.__version__}"
         )
+        self._toolchain = Toolchain.of_cupy(self.device.vendor)
+        self.compiler_version = self._toolchain.version
+        # With AMD's features, such as xnack, since they change the code.
+        self._compiler_arch = properties["gcnArchName"].decode() if runtime.is_hip else self.device.arch
         self.max_shared_bytes = properties.get("sharedMemPerBlockOptin") or properties["sharedMemPerBlock"]
         self.memory_bytes = properties["totalGlobalMem"]
         self.cache_bytes = last_level_cache_bytes(self.device, properties.get("l2CacheSize", 0))
 
-    def _build(self, variant: Variant, trusted: bool) -> tuple[Launcher, list[tuple[Launcher, Resources]]]:
-        module = self.xp.RawModule(
-            code=variant.text(self.device),
-            options=variant.gpu_options(self.device),
-            name_expressions=variant.mangled_names() or None,
+    def _load(self, unit: Unit, trusted: bool) -> Loaded:
+        # Not through CuPy's compiler, which flushes denormals whatever the options say, and on HIP caches no
+        # C++ kernel.
+        binary = self._toolchain.compile(unit, self._compiler_arch)
+        module = self.xp.RawModule(path=binary.path)
+        describe, *kernels = map(module.get_function, (SIGNATURE_KERNEL, *binary.linker_names))
+        return Loaded(
+            describe,
+            [
+                (
+                    each,
+                    Resources(each.num_regs, each.shared_size_bytes, each.local_size_bytes, each.max_threads_per_block),
+                )
+                for each in kernels
+            ],
+            [module.get_global(variable.linker_name).ptr for variable in unit.variables.values()],
         )
-        try:
-            describe, *kernels = (module.get_function(name) for name in (SIGNATURE_KERNEL, *variant.names))
-        except self.xp.cuda.compiler.CompileException as error:
-            raise compile_failure(str(error)) from None
-        except FileNotFoundError as error:
-            raise RuntimeError(f"CuPy needs hipcc: put ROCm's bin folder on PATH, or set ROCM_HOME ({error})") from None
-        return describe, [
-            (k, Resources(k.num_regs, k.shared_size_bytes, k.local_size_bytes, k.max_threads_per_block))
-            for k in kernels
-        ]
+
+    def address(self, array: Any) -> int:
+        return array.data.ptr
+
+    def copy(self, to_address: int, from_address: int, size_bytes: int) -> None:
+        runtime = self.xp.cuda.runtime
+        runtime.memcpyAsync(
+            to_address, from_address, size_bytes, runtime.memcpyDeviceToDevice, self.current_stream().ptr
+        )
+
+    def bound(
+        self, kernel: Kernel, grid: Dim3, block: Dim3, values: Sequence[Any], shared_bytes: int, arrays: Sequence[Any]
+    ) -> Callable[[], None]:
+        # CuPy passes a struct by value only as an array of one.
+        by_value = [np.array([value]) if isinstance(value, np.void) else value for value in values]
+        return super().bound(kernel, grid, block, by_value, shared_bytes, arrays)
 
     def to_host(self, array: Any) -> np.ndarray[Any, Any]:
         return array.get()

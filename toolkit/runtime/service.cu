@@ -48,21 +48,40 @@ __device__ inline double number(unsigned bits) { return __uint_as_float(bits); }
 __device__ inline double number(u64 bits) { return __longlong_as_double(bits); }
 __device__ inline double number(unsigned char bits) { return bits; }
 
+enum Kind { EXACT, FLOAT, BFLOAT16 };
+
 // `allow_nan` lets a NaN match an expected NaN. The poison, which has every bit set, never does.
+struct Rule { int kind, allow_nan; double rtol, atol; };
+
+template <class Bits> __device__ __forceinline__ bool matches(Bits got, Bits want, Rule rule) {
+  if (rule.kind == EXACT) return got == want;
+  const bool is_bfloat16 = sizeof(Bits) == 2 && rule.kind == BFLOAT16;
+  const double x = is_bfloat16 ? number(unsigned(got) << 16) : number(got);
+  const double y = is_bfloat16 ? number(unsigned(want) << 16) : number(want);
+  if (y != y) return rule.allow_nan && x != x && got != Bits(~Bits(0));
+  return got == want || (y - y == 0 && fabs(x - y) <= rule.atol + rule.rtol * fabs(y));
+}
+
+// Each element has `length` numbers to compare, which need not be aligned unless they are all that it has.
 template <class Bits>
-__device__ void compare_as(const Bits* got, const Bits* want, long long n, bool real, bool allow_nan, double rtol,
-                           double atol, u64* result) {
+__device__ void compare_as(const char* got, const char* want, long long n, int item_bytes, int length, Rule rule,
+                           u64* result) {
   u64 wrong = 0, last = 0;
+  if (item_bytes == sizeof(Bits)) {
 #pragma unroll 4
-  for (long long i = wave::grid_thread(); i < n; i += wave::grid_threads()) {
-    const Bits a = got[i], b = want[i];
-    bool same = a == b;
-    if (real) {
-      const double x = number(a), y = number(b);
-      if (y != y) same = allow_nan && x != x && a != Bits(~Bits(0));
-      else if (!same) same = y - y == 0 && fabs(x - y) <= atol + rtol * fabs(y);
+    for (long long i = wave::grid_thread(); i < n; i += wave::grid_threads())
+      if (!matches(((const Bits*)got)[i], ((const Bits*)want)[i], rule)) wrong++, last = i;
+  } else {
+    for (long long i = wave::grid_thread(); i < n; i += wave::grid_threads()) {
+      bool same = true;
+      for (int k = 0; k < length; k++) {
+        Bits a, b;
+        memcpy(&a, got + i * item_bytes + k * sizeof(Bits), sizeof(Bits));
+        memcpy(&b, want + i * item_bytes + k * sizeof(Bits), sizeof(Bits));
+        same &= matches(a, b, rule);
+      }
+      if (!same) wrong++, last = i;
     }
-    if (!same) wrong++, last = i;
   }
   if (wrong) {
     atomicAdd(result, wrong);
@@ -71,11 +90,12 @@ __device__ void compare_as(const Bits* got, const Bits* want, long long n, bool 
 }
 
 // Adds the number of differing elements to result[0], and puts the index of one in result[1].
-extern "C" __global__ void compare(const void* got, const void* want, long long n, int item_bytes, int real,
-                                   int allow_nan, double rtol, double atol, u64* result) {
-#define COMPARE_AS(Bits)          \
-  if (item_bytes == sizeof(Bits)) \
-  compare_as((const Bits*)got, (const Bits*)want, n, real, allow_nan, rtol, atol, result)
+extern "C" __global__ void compare(const char* got, const char* want, long long n, int item_bytes, int offset,
+                                   int length, int number_bytes, int kind, int allow_nan, double rtol, double atol,
+                                   u64* result) {
+#define COMPARE_AS(Bits)            \
+  if (number_bytes == sizeof(Bits)) \
+  compare_as<Bits>(got + offset, want + offset, n, item_bytes, length, {kind, allow_nan, rtol, atol}, result)
   COMPARE_AS(unsigned char);
   COMPARE_AS(unsigned short);
   COMPARE_AS(unsigned);

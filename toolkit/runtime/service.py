@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from functools import partial
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .backend import Backend
+from .bfloat16 import is_bfloat16
 
 SERVICE_KERNELS = ("reset", "guard", "compare", "read_through", "gate", "empty")
 GUARD_BYTES = 16 * 1024
+_EXACT, _FLOAT, _BFLOAT16 = range(3)  # `Kind` in service.cu
 
 
 class Tolerance(NamedTuple):
@@ -21,12 +22,43 @@ class Tolerance(NamedTuple):
     allow_nan: bool = True
 
 
+class Part(NamedTuple):
+    """A run of numbers within each element of an array: all of a plain element, or one field of a record."""
+
+    name: str  # such as ".mass", or "" for a plain element
+    offset: int
+    dtype: np.dtype[Any]
+    length: int
+    tolerance: Tolerance = Tolerance(0.0, 0.0)
+
+    @property
+    def is_real(self) -> bool:
+        return self.dtype.kind == "f" or is_bfloat16(self.dtype)
+
+    @property
+    def size_bytes(self) -> int:
+        return self.length * self.dtype.itemsize
+
+
+class Pair(NamedTuple):
+    """Two arrays on the device, as bytes, and the part of their elements to compare."""
+
+    got: Any
+    want: Any
+    item_bytes: int
+    part: Part
+
+
 class Guarded(NamedTuple):
+    """An array between two bands, which show a write that misses it."""
+
     whole: Any  # bytes: a band, the data, a band
     data: Any
 
 
 class Service:
+    """The engine's own kernels on one back end."""
+
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         kernels = backend.shipped_kernels("runtime/service.cu", *SERVICE_KERNELS, trusted=True)
@@ -42,8 +74,7 @@ class Service:
     def run(self, name: str, items: int, *arguments: Any) -> None:
         self.bound(name, items, *arguments)()
 
-    def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Guarded:
-        data_bytes = prod(shape) * dtype.itemsize
+    def allocate(self, data_bytes: int) -> Guarded:
         whole = self.backend.allocate(data_bytes + 2 * GUARD_BYTES)
         array = Guarded(whole, whole[GUARD_BYTES : GUARD_BYTES + data_bytes])
         self._guard(array, 1, whole)
@@ -62,23 +93,23 @@ class Service:
         packs = data.nbytes // 16
         return self.bound("read_through", packs, data, np.int64(packs), np.int32(passes), np.uint32(0))
 
-    def inspect(
-        self, guarded: list[Guarded], pairs: list[tuple[Any, Any, np.dtype[Any], Tolerance]]
-    ) -> tuple[list[bool], list[tuple[int, int]]]:
+    def _compare(self, pair: Pair, result: Any) -> None:
+        part, count = pair.part, pair.got.nbytes // pair.item_bytes
+        kind = _BFLOAT16 if is_bfloat16(part.dtype) else _FLOAT if part.is_real else _EXACT
+        shape = map(np.int32, (pair.item_bytes, part.offset, part.length, part.dtype.itemsize, kind))
+        rtol, atol, allow_nan = part.tolerance
+        tolerance = np.int32(allow_nan), np.float64(rtol), np.float64(atol)
+        self.run("compare", count, pair.got, pair.want, np.int64(count), *shape, *tolerance, result)
+
+    def inspect(self, guarded: list[Guarded], pairs: list[Pair]) -> tuple[list[bool], list[tuple[int, int]]]:
         """Whether each array's bands were written, and for each pair how many elements differ and one's index.
 
         Everything comes back in one transfer.
         """
         results = self.backend.xp.zeros((len(guarded) + len(pairs), 2), np.uint64)
-        for i, array in enumerate(guarded):
-            self._guard(array, 0, results[i])
-        parts = []
-        for i, (got, want, dtype, tolerance) in enumerate(pairs, len(guarded)):
-            item_bytes = {"c": dtype.itemsize // 2, "V": 1}.get(dtype.kind, dtype.itemsize)
-            parts.append(dtype.itemsize // item_bytes)
-            count = got.nbytes // item_bytes
-            flags = map(np.int32, (item_bytes, dtype.kind in "fc", tolerance.allow_nan))
-            self.run("compare", count, got, want, np.int64(count), *flags, *map(np.float64, tolerance[:2]), results[i])
+        for number, array in enumerate(guarded):
+            self._guard(array, 0, results[number])
+        for number, pair in enumerate(pairs, len(guarded)):
+            self._compare(pair, results[number])
         found = self.backend.to_host(results).tolist()
-        differing = [(-(-n // each), at // each) for (n, at), each in zip(found[len(guarded) :], parts, strict=True)]
-        return [changed > 0 for changed, _ in found[: len(guarded)]], differing
+        return [changed > 0 for changed, _ in found[: len(guarded)]], found[len(guarded) :]

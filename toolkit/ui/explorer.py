@@ -16,9 +16,8 @@ from ..jobs.job import Job
 from ..jobs.knobs import USUAL_VALUES, Knob, declare, plain
 from ..jobs.workload import Workload
 from ..runtime.errors import Infeasible
-from ..runtime.variant import uses_wave_header
 from ..runtime.waves import dispatch
-from ..schema import GRID_KNOBS, Row, cost, to_table
+from ..schema import Row, cost, to_table
 from ..worker.machine import Machine
 from .controls import UNSET, LatestWins, control, paragraph, values_of
 from .explorer_chart import curve_data, explorer_chart, placement_data
@@ -30,8 +29,8 @@ Point = tuple[Any, ...]
 
 def _knobs_to_show(job: Job, given: Mapping[str, Any], machine: Machine) -> dict[str, Knob]:
     knobs = dict(job.knobs if given else job.usual_knobs())
-    if any(name in given for name in GRID_KNOBS):
-        knobs = {name: knob for name, knob in knobs.items() if name not in GRID_KNOBS}
+    replaced = job.replaced_by(given)
+    knobs = {name: knob for name, knob in knobs.items() if name not in replaced}
     for name, value in given.items():
         values = axes_of(job, {name: value})[name]
         usual = knobs[name].default if name in knobs and knobs[name].default in values else ...
@@ -48,7 +47,7 @@ def _wave_obstacle(job: Job, device: DeviceSpec | None) -> str | None:
     if not isinstance(job, Workload) or device is None:
         return None
     try:
-        dispatch(device, 32 + 64 - device.wave_size).require(uses_wave_header(job.source))
+        dispatch(device, 32 + 64 - device.wave_size).require(job.source.uses_wave_header)
     except Infeasible as error:
         return str(error)
     return None
@@ -63,7 +62,7 @@ def _verdict(row: Row) -> str:
     amount = f"{row['figure']:.4g}" if row.get("goal") else f"{row['time_us']:,.2f} µs"
     how = "emulated on the CPU" if row["backend"] == "emulator" else f"{amount}{noise}, measured on {row['device']}"
     unchecked = "" if row["checked"] else " (no reference was given)"
-    return paragraph(f"✓ {answer}{unchecked}: {how}", BEST) + paragraph(row["launch"])
+    return paragraph(f"✓ {answer}{unchecked}: {how}", BEST) + paragraph(f"{row['launch']}\n{row['reason']}".strip())
 
 
 class Explorer(widgets.VBox):

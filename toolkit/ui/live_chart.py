@@ -12,7 +12,7 @@ import anywidget
 import traitlets
 
 from ..paths import cached_text
-from ..runtime.variant import shipped
+from ..runtime.source.files import shipped
 
 # Text takes the page's colour, so one chart suits the light theme and the dark.
 _TEXT = {"labelColor": "currentColor", "titleColor": "currentColor"}

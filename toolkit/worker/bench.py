@@ -15,20 +15,20 @@ from ..runtime import gpu_lock
 from ..runtime.choice import select_backend
 from ..runtime.errors import Crashed, Infeasible, KernelError, Wrong
 from ..runtime.gpu import Gpu
-from ..runtime.service import Service, Tolerance
+from ..runtime.service import Service
 from ..runtime.timers import GpuTimer, HostTimer
 from ..runtime.variant import Variant
 from .channel import Channel
+from .comparison import parts_for, spaced_sample
 from .config import Config
 from .machine import Machine, Settings
 from .plan import Plan
 from .sampling import collect, is_hopeless, summarise
-from .snapshots import Snapshot, spaced_sample, tolerance_for
-from .trial import FIRST_POISON, TIMED_POISON, Trial
+from .snapshots import Snapshot
+from .trial import FIRST_POISON, TIMED_POISON, Trial, Wanted
 from .uploads import Uploads
 
 Fields = dict[str, Any]
-Wanted = dict[str, tuple[Any, Tolerance]]
 
 
 class Bench:
@@ -37,17 +37,20 @@ class Bench:
         self._backend = backend = select_backend(gpu_index)
         self._service = Service(backend)
         self._uploads = Uploads(backend, channel)
-        self._references: deque[tuple[str, Any, Wanted]] = deque(maxlen=2)
+        self._references: deque[tuple[str, Any, dict[str, Wanted]]] = deque(maxlen=2)
         self._timer: GpuTimer | HostTimer = HostTimer()
         self._lock: Callable[[], AbstractContextManager[None]] = nullcontext
         if isinstance(backend, Gpu):
             self._lock = partial(gpu_lock.one_gpu, backend.bus_id)
             with self._lock():
                 self._timer = GpuTimer(backend, self._service)
-        self.machine = Machine(backend.device.name, backend.name, backend.driver, backend.device, backend.twins())
+        self.machine = Machine(
+            backend.device.name, backend.name, backend.driver, backend.device, backend.twins(), backend.max_shared_bytes
+        )
 
     def keep_only(self, tokens: set[str]) -> None:
-        if self._uploads.keep_only(tokens) or not tokens:
+        self._uploads.keep_only(tokens)
+        if not tokens:
             self._references.clear()
 
     def release_memory(self) -> None:
@@ -65,6 +68,12 @@ class Bench:
     def resources(self, variant: Variant) -> Fields:
         return {"resources": self._backend.compile(variant)[0].resources}
 
+    def try_resources(self, variant: Variant) -> Fields:
+        try:
+            return self.resources(variant)
+        except KernelError as error:
+            return {"status": error.status, "reason": str(error)}
+
     def measure(self, plan: Plan, settings: Settings) -> Fields:
         try:
             for _ in range(2):
@@ -77,7 +86,7 @@ class Bench:
             return {"status": error.status, "reason": str(error), "restart": isinstance(error, Crashed)}
 
     def _trial(self, plan: Plan) -> Trial:
-        return Trial(plan, self._backend.compile(plan.variant), self._service, self._uploads)
+        return Trial(plan, self._backend.module(plan.variant), self._service, self._uploads)
 
     def _run(self, trial: Trial, count: int, prepare: Callable[[], None], gated: bool) -> list[float]:
         self._channel.enter("running")
@@ -91,13 +100,14 @@ class Bench:
         self._channel.enter("waiting", self.resources(plan.variant) | timed_by)
         functions = dict(self._uploads.functions(plan.functions)) if plan.functions else {}
         check = functions.pop("check", None)
-        fields: Fields = {"status": "ok"}
+        notes = [self._backend.module(plan.variant).unit.note]
 
         def prepare() -> None:
             trial.restore(TIMED_POISON)
             for step in cache_steps:
                 step()
 
+        fields: Fields = {"status": "ok"}
         with self._lock():
             trial = self._trial(plan)
             cache_steps = [self._timer.flush_caches] if settings.cache == "cold" else trial.warmers()
@@ -109,11 +119,12 @@ class Bench:
             take = partial(self._run, trial, prepare=prepare, gated=True)
             # A first launch includes loading the kernel, so only a second can show that it is hopeless.
             if is_hopeless(first_us, settings.best_us) and is_hopeless((times_us := take(1))[0], settings.best_us):
-                fields["reason"] = f"dropped after one sample: {times_us[0] / settings.best_us:.0f}x the best so far"
+                notes.append(f"dropped after one sample: {times_us[0] / settings.best_us:.0f}x the best so far")
             else:
                 times_us = collect(take, first_us, settings.precision_us)
             self._verify(trial, check)
         fields |= zip(("time_us", "noise", "samples"), summarise(times_us), strict=True)
+        fields["reason"] = " ".join(filter(None, notes))
         trial.facts["time_us"] = fields["time_us"]
         if settings.fetch or functions:
             self._channel.enter("waiting")
@@ -133,7 +144,7 @@ class Bench:
         if verdict is not None and not np.all(verdict):
             raise Wrong("check returned false")
 
-    def _covering_result(self, trial: Trial, plan: Plan) -> tuple[Wanted, str]:
+    def _covering_result(self, trial: Trial, plan: Plan) -> tuple[dict[str, Wanted], str]:
         """What the covering launch gives, and a label that is the same for results that agree."""
         try:
             covering = self._trial(plan)
@@ -142,16 +153,18 @@ class Bench:
         except KernelError as error:
             raise type(error)(f"the covering launch, which stands in for expect=, failed: {error}") from None
         self._channel.enter("waiting")
-        names = [
-            name for name in covering.mutable if isinstance(plan.arguments[name], Snapshot) or name in plan.outputs
-        ]
+        buffers = covering.buffers
+        paths = [path for path in covering.mutable if isinstance(buffers[path], Snapshot) or path in plan.outputs]
         wanted = {}
-        for name in names:
-            if plan.arguments[name].shape != trial.plan.arguments[name].shape:
-                raise ValueError(f"{name}'s shape depends on the grid: make it a tk.Scratch, or give expect=")
-            tolerance = tolerance_for(self._backend.to_host(spaced_sample(covering.typed(name))), *plan.tolerance)
-            wanted[name] = (covering.arrays[name].data, tolerance._replace(allow_nan=name in trial.plan.nan_inputs))
-        layout = [(name, plan.arguments[name].shape, plan.arguments[name].dtype) for name in names]
+        for path in paths:
+            if buffers[path].layout != trial.buffers[path].layout:
+                raise ValueError(f"{path}'s shape depends on the grid: make it a tk.Scratch, or give expect=")
+            data, dtype = covering.arrays[path].data, buffers[path].dtype
+            parts = parts_for(dtype, self._backend.to_host(spaced_sample(data, dtype.itemsize)), *plan.tolerance)
+            allow_nan = path in trial.plan.nan_inputs
+            parts = tuple(part._replace(tolerance=part.tolerance._replace(allow_nan=allow_nan)) for part in parts)
+            wanted[path] = Wanted(data, parts)
+        layout = [(path, buffers[path].layout) for path in paths]
         for label, known_layout, known in self._references:
             if known_layout == layout and not covering.difference(known):
                 return wanted, label

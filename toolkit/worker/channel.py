@@ -10,18 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from .snapshots import Array, Snapshot
+from .layout import Array, Layout
+from .snapshots import Snapshot
 
 
-def _stub(token: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Snapshot:
+def _stub(token: str, layout: Layout) -> Snapshot:
     snapshot = Snapshot.__new__(Snapshot)
-    snapshot.token, snapshot.shape, snapshot.dtype = token, shape, dtype
+    snapshot.token, snapshot.layout = token, layout
     return snapshot
 
 
 class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        return (_stub, (value.token, value.shape, value.dtype)) if isinstance(value, Snapshot) else NotImplemented
+        return (_stub, (value.token, value.layout)) if isinstance(value, Snapshot) else NotImplemented
 
 
 class Channel:
@@ -49,7 +50,7 @@ class Channel:
             self._phase, self._entered = phase, time.monotonic()
 
     def send_data(self, snapshot: Snapshot) -> None:
-        self._socket.sendall(snapshot.bytes())
+        self._socket.sendall(snapshot.memory.data)
 
     def receive_data(self, data_bytes: int) -> Array:
         data = np.empty(data_bytes, np.uint8)

@@ -5,7 +5,13 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ..geometry.validate import near_misses
+from ..runtime.bfloat16 import readable
 from .snapshots import Snapshot
+from .values import map_leaves
+
+
+def _unwrapped(path: str, leaf: Any) -> Any:
+    return readable(leaf.array) if isinstance(leaf, Snapshot) else leaf
 
 
 class Config(Mapping[str, Any]):
@@ -25,7 +31,7 @@ class Config(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         value = self.frozen(name)
-        return value.array if isinstance(value, Snapshot) else value
+        return map_leaves(_unwrapped, name, value)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -34,6 +40,11 @@ class Config(Mapping[str, Any]):
             return self[name]
         except KeyError as error:
             raise AttributeError(*error.args) from None
+
+    def __contains__(self, name: object) -> bool:
+        if isinstance(name, str) and name not in self._values:
+            self._reads[name] = None
+        return name in self._values
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)

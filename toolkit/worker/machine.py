@@ -18,6 +18,7 @@ class Machine(NamedTuple):
     driver: str
     device: DeviceSpec | None = None
     twins: tuple[int, ...] = (0,)  # the indices of this node's GPUs of the same kind
+    max_shared_bytes: int = 0  # the most LDS that a block may have
 
     def columns(self) -> dict[str, Any]:
         target = {"arch": self.device.arch, "compute_units": self.device.compute_units} if self.device else {}

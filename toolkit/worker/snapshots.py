@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import sys
 import types
 import uuid
 import weakref
@@ -11,13 +12,9 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from ..runtime.service import Tolerance
-
-Array = np.ndarray[Any, Any]
-
-# By the bytes of one real part: loose enough for a sum taken in another order.
-_RTOL = {2: 5e-3, 4: 5e-5, 8: 1e-10}
-_CHUNK = 2**16
+from ..runtime.bfloat16 import BFLOAT16
+from .comparison import has_some_nan
+from .layout import Array, Layout, c_strides
 
 # A worker drops its uploads of snapshots that are no longer here.
 LIVE: weakref.WeakValueDictionary[str, "Snapshot"] = weakref.WeakValueDictionary()
@@ -30,44 +27,77 @@ def is_array(value: Any) -> bool:
 def host_array(value: Any) -> Array:
     """A NumPy, CuPy or PyTorch array on the host, with no copy if it is there already."""
     if hasattr(value, "detach"):
-        value = value.detach().cpu().numpy()
+        tensor = value.detach().cpu()
+        if str(tensor.dtype) == "torch.bfloat16":
+            return tensor.view(sys.modules["torch"].int16).numpy().view(BFLOAT16)
+        return tensor.numpy()
     return np.asarray(value.get() if hasattr(value, "__cuda_array_interface__") else value)
 
 
-class Snapshot:
-    """An array in C order that nothing will change. A worker's copy has no `array`."""
+def _unusual_strides(value: Any, array: Array) -> tuple[int, ...] | None:
+    """The strides in bytes of the caller's own array, unless they are those of C order."""
+    is_tensor = hasattr(value, "detach")
+    strides = tuple(step * array.itemsize for step in value.stride()) if is_tensor else getattr(value, "strides", None)
+    if not isinstance(strides, tuple) or not array.size:
+        return None
+    pairs = zip(strides, c_strides(array.shape, array.itemsize), array.shape, strict=True)
+    return strides if any(stride != usual and length > 1 for stride, usual, length in pairs) else None
 
-    def __init__(self, array: Array, token: str | None = None) -> None:
-        array.flags.writeable = False
-        self.array, self.shape, self.dtype = array, array.shape, array.dtype
+
+class Snapshot:
+    """An array that nothing will change, as its `memory` and its `layout`. A worker's copy has no memory."""
+
+    def __init__(
+        self, memory: Array, layout: Layout | None = None, given_layout: Layout | None = None, token: str | None = None
+    ) -> None:
+        memory.flags.writeable = False
+        self.memory = memory
+        self.layout = layout or Layout(memory.shape, memory.dtype)
+        self.given_layout = given_layout or self.layout  # that of the caller's array
         self.token = token or uuid.uuid4().hex
+        self._as_given: Snapshot | None = None
         LIVE[self.token] = self
 
     @classmethod
     def of(cls, name: str, value: Any) -> "Snapshot":
+        """A copy in C order."""
         array = host_array(value)
         if array.dtype.kind not in "biufcV" or array.dtype.hasobject or array.dtype.char in "gG":
             raise TypeError(f"{name} holds {array.dtype}, which no kernel can read: use a numeric dtype")
-        return cls(np.array(array, array.dtype.newbyteorder("="), order="C"))
+        layout = Layout(array.shape, array.dtype if array.dtype.isnative else array.dtype.newbyteorder("="))
+        return cls(layout.filled(array), layout, layout._replace(strides=_unusual_strides(value, array)))
+
+    def as_given(self, name: str) -> "Snapshot":
+        """The same elements, with the strides that the caller's array had."""
+        layout = self.given_layout
+        if any(stride < 0 or stride % layout.dtype.itemsize for stride in layout.strides or ()):
+            raise ValueError(f"{name} has the strides {layout.strides}, which cannot be kept: pass a copy of it")
+        if self._as_given is None:
+            self._as_given = Snapshot(layout.filled(self.array), layout)
+        return self._as_given
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _revive, (self.array, self.token)
+        return _revive, (self.memory, self.layout, self.given_layout, self.token)
+
+    @property
+    def array(self) -> Array:
+        return self.layout.view(self.memory)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.layout.dtype
 
     @cached_property
     def digest(self) -> str:
-        return digest_of(self.dtype.descr, self.shape, hashlib.sha256(self.bytes()).hexdigest())
+        return digest_of(self.layout, hashlib.sha256(self.memory.data).hexdigest())
 
     @cached_property
     def has_nan(self) -> bool:
-        """Whether NaN is part of the data. An array of nothing else is the caller's own poison."""
-        return self.dtype.kind in "fc" and 0 < int(np.count_nonzero(np.isnan(self.array))) < self.array.size
-
-    def bytes(self) -> Any:
-        return self.array.reshape(-1).view(np.uint8)
+        return has_some_nan(self.dtype, self.memory)
 
 
-def _revive(array: Array, token: str) -> Snapshot:
-    return LIVE.get(token) or Snapshot(array, token)
+def _revive(memory: Array, layout: Layout, given_layout: Layout, token: str) -> Snapshot:
+    return LIVE.get(token) or Snapshot(memory, layout, given_layout, token)
 
 
 class _Fingerprinter(cloudpickle.Pickler):
@@ -93,31 +123,3 @@ def freeze_functions(functions: dict[str, Any]) -> Snapshot:
 
 def digest_of(*parts: Any) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
-
-
-def spaced_sample(flat: Any) -> Any:
-    """About a thousand elements. The odd step keeps it from picking one column of a matrix."""
-    return flat[:: flat.size // 1024 | 1]
-
-
-def tolerance_for(sample: Array, rtol: float | None, atol: float | None) -> Tolerance:
-    """The default `atol` scales with a typical element: a sum may cancel to near 0, and all data may be tiny."""
-    if sample.dtype.kind not in "fc":
-        return Tolerance(0.0, 0.0)
-    limits = np.finfo(sample.dtype)
-    if rtol is None:
-        rtol = _RTOL[limits.dtype.itemsize]
-    if atol is None:
-        sizes = np.abs(sample[np.isfinite(sample) & (sample != 0)])
-        flushed = float(limits.tiny) if limits.bits == 32 else 0.0  # CuPy flushes float32 denormals to zero
-        atol = flushed + rtol * float(np.median(sizes.astype(float)) if sizes.size else 0)
-    return Tolerance(rtol, atol)
-
-
-def already_meets(start: Array, expected: Array, tolerance: Tolerance) -> bool:
-    """In chunks, since the first nearly always settles it."""
-    a, b = start.reshape(-1), expected.reshape(-1)
-    chunks = ((a[i : i + _CHUNK], b[i : i + _CHUNK]) for i in range(0, a.size, _CHUNK))
-    if a.dtype.kind not in "fc":
-        return all(np.array_equal(*pair) for pair in chunks)
-    return all(np.allclose(*pair, tolerance.rtol, tolerance.atol, equal_nan=True) for pair in chunks)

@@ -2,7 +2,6 @@
 
 import pickle
 from collections.abc import Iterable
-from math import prod
 from typing import Any
 
 from ..runtime.backend import Backend
@@ -20,7 +19,7 @@ class Uploads:
 
     def _fetch(self, snapshot: Snapshot) -> Any:
         self._channel.send("need", snapshot.token)
-        return self._channel.receive_data(prod(snapshot.shape) * snapshot.dtype.itemsize)
+        return self._channel.receive_data(snapshot.layout.size_bytes)
 
     def array(self, snapshot: Snapshot) -> Any:
         held = self._arrays.pop(snapshot.token, None)
@@ -32,11 +31,9 @@ class Uploads:
             self._functions[snapshot.token] = pickle.loads(self._fetch(snapshot))
         return self._functions[snapshot.token]
 
-    def keep_only(self, tokens: Iterable[str]) -> bool:
-        """Whether any array went."""
-        live, count = set(tokens), len(self._arrays)
+    def keep_only(self, tokens: Iterable[str]) -> None:
+        live = set(tokens)
         self._functions = {token: held for token, held in self._functions.items() if token in live}
         self._arrays = {token: held for token, held in self._arrays.items() if token in live}
         while sum(held.nbytes for held in self._arrays.values()) > self._backend.memory_bytes // 4:
             del self._arrays[next(iter(self._arrays))]
-        return len(self._arrays) < count

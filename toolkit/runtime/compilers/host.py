@@ -18,19 +18,29 @@ def compiler_version() -> str:
     return f"zig {metadata.version('ziglang')}"
 
 
+def _zig() -> str | None:
+    package = util.find_spec("ziglang")
+    return str(Path(package.origin).with_name("zig")) if package and package.origin else None
+
+
+def preprocessor(amd_arch: str | None = None) -> list[str]:
+    """The command of a C++ preprocessor that looks for no system header, told of an AMD chip if one is given."""
+    if not (zig := _zig()):
+        return ["cpp", "-nostdinc"]  # a GPU node can do without the 400 MB wheel, as it has nvcc's or hipcc's
+    chip = ["-triple", "amdgcn-amd-amdhsa", "-target-cpu", amd_arch] if amd_arch else []
+    return [zig, "clang", "-cc1", "-E", *chip]
+
+
 def build(text: str, file_name: str, *flags: str) -> str:
     """The path of what `text`, as a source file called `file_name`, builds into."""
     key = hashlib.sha256(repr((text, flags, compiler_version(), platform.machine())).encode()).hexdigest()
     built = cache_path(f"{Path(file_name).stem}-{key[:32]}" + (".so" if "-shared" in flags else ""))
     if os.path.exists(built):
         return built
-    package = util.find_spec("ziglang")
-    assert package
-    assert package.origin
     with tempfile.TemporaryDirectory(dir=os.path.dirname(built)) as folder:
         Path(folder, file_name).write_text(text, encoding="utf-8")
         # The baseline processor, since a cluster's nodes share one home folder.
-        command = [str(Path(package.origin).with_name("zig")), "cc", "-O2", "-g0", "-mcpu=baseline", file_name, *flags]
+        command = [str(_zig()), "cc", "-O2", "-g0", "-mcpu=baseline", file_name, *flags]
         env = {"ZIG_GLOBAL_CACHE_DIR": cache_path("zig"), **os.environ, "ZIG_LOCAL_CACHE_DIR": folder}
         done = subprocess.run([*command, "-o", "out"], cwd=folder, env=env, capture_output=True, errors="replace")
         if done.returncode:

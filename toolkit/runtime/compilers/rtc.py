@@ -1,6 +1,6 @@
-"""Run as a script: compile with hipRTC or NVRTC, which can crash. It reads a JSON request and writes a reply.
+"""Call hipRTC or NVRTC, which have the same interface under different prefixes.
 
-The two libraries have the same interface under different prefixes.
+Run as a script, so that a crash costs only this process, it reads a JSON request and writes the reply.
 """
 
 import base64
@@ -37,6 +37,7 @@ def compile_request(library: str, prefix: str, text: str, options: list[str], na
     if status == 0:
         reply["code"] = base64.b64encode(fetch("Code" if prefix == "hiprtc" else "CUBIN")).decode()
         reply["lowered"] = {name: lowered(name) for name in names}
+    call("DestroyProgram", ctypes.byref(program))
     return reply
 
 

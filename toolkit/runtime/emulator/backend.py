@@ -4,24 +4,30 @@ import ctypes
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...geometry.device import EMULATOR_ARCH, DeviceSpec
 from ...geometry.targets import MAX_BLOCK_SIZE
-from ..backend import Backend
+from ..backend import Backend, Loaded
+from ..compilers.elf import thread_local_sizes
 from ..compilers.host import build, compiler_version
-from ..errors import CompileError, Crashed
-from ..kernel import Dim3, Launcher, Resources
-from ..variant import SIGNATURE_KERNEL, Variant, shipped
+from ..errors import CompileError, Crashed, Infeasible
+from ..kernel import Dim3, Kernel, Resources
+from ..source.files import shipped
+from ..source.signatures import SIGNATURE_KERNEL
+from ..source.unit import LENIENT_CLANG, Unit
 
 EMULATED_DEVICE = DeviceSpec("CPU emulator", EMULATOR_ARCH, compute_units=4, wave_size=32)
 _THREADS_PER_CU, _BLOCKS_PER_CU = 2048, 16
 
+_HEADERS = ("builtins.h", "arithmetic.h")
+_REFUSAL = 2  # as in scheduler.cpp
 _FLAGS = "-std=c++17 -fPIC -shared -nostdlib -fno-exceptions -fno-rtti -fno-strict-aliasing -w"
 # Hidden and collected, so that only the LDS of the kernels asked for is counted. A loop that never ends stays.
 _KERNEL_FLAGS = "-fvisibility=hidden -fdata-sections -ffunction-sections -Wl,--gc-sections -fno-finite-loops -fwrapv"
@@ -33,17 +39,35 @@ _CHECK_FLAGS = (
 _DYNAMIC_SHARED = re.compile(r"(\bextern\b[^;(){}]*\b__shared__\b[^;{}]*\[\s*\](?:\[[^\]]*\])*)")
 
 
+def _static_shared_bytes(library: str, kernels: Sequence[str]) -> list[int]:
+    """Each kernel's LDS: the library's thread-local variables, less those declared inside the other kernels."""
+    sizes = thread_local_sizes(Path(library).read_bytes())
+    plain = [name.partition("<")[0].rpartition("::")[2] for name in kernels]
+
+    def belongs_to(variable: str, kernel: str) -> bool:
+        return bool(re.match(rf"_ZZ(N\w*?)?L?{len(kernel)}{kernel}", variable))
+
+    def is_anothers(variable: str, kernel: str) -> bool:
+        return not belongs_to(variable, kernel) and any(belongs_to(variable, other) for other in plain)
+
+    return [sum(size for variable, size in sizes.items() if not is_anothers(variable, kernel)) for kernel in plain]
+
+
 class _Launch(ctypes.Structure):
+    """`Launch` in scheduler.cpp."""
+
     _fields_ = (
-        *((name, ctypes.c_void_p) for name in ("kernel", "touch_shared", "arguments", "buffers")),
+        *((name, ctypes.c_void_p) for name in ("kernel", "arguments", "buffers")),
         *((name, ctypes.c_uint * 3) for name in ("grid", "block")),
         *((name, ctypes.c_uint) for name in ("buffer_count", "dynamic_shared_bytes", "resident_blocks", "failed")),
         ("next_block", ctypes.c_uint64),
-        ("error", ctypes.c_char * 400),
+        ("error", ctypes.c_char * 800),
     )
 
 
 class Emulator(Backend):
+    """A small device that runs each lane in turn, and checks what it does."""
+
     name = "emulator"
     device = EMULATED_DEVICE
     xp = np
@@ -63,44 +87,68 @@ class Emulator(Backend):
             build(shipped("runtime/emulator/scheduler.cpp"), "emulator.cpp", *_FLAGS.split()), ctypes.RTLD_GLOBAL
         )
 
-    def _build(self, variant: Variant, trusted: bool) -> tuple[Launcher, list[tuple[Launcher, Resources]]]:
-        names = (SIGNATURE_KERNEL, *variant.names)
+    def _load(self, unit: Unit, trusted: bool) -> Loaded:
+        variant, names = unit.variant, (SIGNATURE_KERNEL, *unit.names)
         text = "\n".join(
             [
-                shipped("runtime/emulator/builtins.h").replace(
-                    "TK_HARDWARE_WAVE_SIZE", str(variant.wave.hardware_size)
-                ),
-                _DYNAMIC_SHARED.sub(r'\1 __asm__("tk_dynamic_shared")', variant.text(self.device)),
+                f"#define TK_HARDWARE_WAVE_SIZE {variant.wave.hardware_size}",
+                *(f'#line 1 "toolkit/{name}"\n{shipped(f"runtime/emulator/{name}")}' for name in _HEADERS),
+                _DYNAMIC_SHARED.sub(r'\1 __asm__("tk_dynamic_shared")', unit.text),
                 *(
                     f"TK_EXPORT void tk_entry_{i}(void** tk_values) {{ tk_emulator::call(&{name}, tk_values); }}"
                     for i, name in enumerate(names)
                 ),
+                *(
+                    f"TK_EXPORT const volatile void* tk_variable_{i} = &{variable.name};"
+                    for i, variable in enumerate(unit.variables.values())
+                ),
             ]
         )
         checked = not trusted and os.environ.get("TOOLKIT_EMULATOR_CHECKS") != "0"
-        flags = f"{_FLAGS} {_KERNEL_FLAGS} {_CHECK_FLAGS if checked else ''}".split()
-        flags += [option for option in variant.options if option.startswith(("-D", "-I"))]
-        scheduler = self._scheduler
+        flags = f"{_FLAGS} -std=c++{variant.source.options.standard} {_KERNEL_FLAGS} {_CHECK_FLAGS if checked else ''}"
+        self._scheduler  # noqa: B018  # must be loaded first
         try:
-            library = ctypes.CDLL(build(text, "kernel.cpp", *flags))
+            path = build(text, "kernel.cpp", *flags.split(), *LENIENT_CLANG)
+            library = ctypes.CDLL(path)
+        except CompileError as error:
+            raise unit.explain(str(error)) from None
         except OSError as error:
-            raise CompileError(f"the kernel calls something that the emulator lacks: {error}") from None
-        # Less the byte that emulator.h keeps there.
-        shared_bytes = (scheduler.tk_static_shared_bytes(library.tk_touch_shared) - 1) // 4 * 4
-        resources = Resources(None, shared_bytes, None, variant.launch_bounds or MAX_BLOCK_SIZE)
+            raise unit.explain(f"the kernel calls something that the emulator lacks: {error}") from None
         describe, *kernels = (partial(self._launch, library, f"tk_entry_{i}") for i in range(len(names)))
-        return describe, [(kernel, resources) for kernel in kernels]
+        most_threads = variant.launch_bounds or MAX_BLOCK_SIZE
+        resources = [Resources(None, used, None, most_threads) for used in _static_shared_bytes(path, unit.names)]
+        addresses = [ctypes.c_size_t.in_dll(library, f"tk_variable_{i}").value for i in range(len(unit.variables))]
+        return Loaded(describe, list(zip(kernels, resources, strict=True)), addresses)
+
+    def address(self, array: Any) -> int:
+        return array.ctypes.data
+
+    def copy(self, to_address: int, from_address: int, size_bytes: int) -> None:
+        ctypes.memmove(to_address, from_address, size_bytes)
+
+    def bound(
+        self, kernel: Kernel, grid: Dim3, block: Dim3, values: Sequence[Any], shared_bytes: int, arrays: Sequence[Any]
+    ) -> Callable[[], None]:
+        return partial(kernel.launch, grid, block, values, shared_bytes, arrays)
 
     def _launch(
-        self, library: ctypes.CDLL, entry: str, grid: Dim3, block: Dim3, arguments: Sequence[Any], shared_mem: int = 0
+        self,
+        library: ctypes.CDLL,
+        entry: str,
+        grid: Dim3,
+        block: Dim3,
+        arguments: Sequence[Any],
+        shared_mem: int = 0,
+        reachable: Sequence[Any] = (),
     ) -> None:
-        ranges = np.array([(a.ctypes.data, a.nbytes) for a in arguments if isinstance(a, np.ndarray)], np.uintp)
+        """The kernel may touch the arrays among `arguments`, and those in `reachable`."""
+        arrays = [each for each in (*arguments, *reachable) if isinstance(each, np.ndarray)]
+        ranges = np.array([(each.ctypes.data, each.nbytes) for each in arrays], np.uintp)
         values = [np.array(np.uintp(a.ctypes.data) if isinstance(a, np.ndarray) else a) for a in arguments]
         addresses = np.array([value.ctypes.data for value in values], np.uintp)
         resident = self.device.count() * min(_BLOCKS_PER_CU, _THREADS_PER_CU // prod(block))
         launch = _Launch(
             ctypes.cast(getattr(library, entry), ctypes.c_void_p),
-            ctypes.cast(library.tk_touch_shared, ctypes.c_void_p),
             addresses.ctypes.data,
             ranges.ctypes.data,
             (*grid, 1, 1)[:3],
@@ -111,7 +159,7 @@ class Emulator(Backend):
         )
         self._scheduler.tk_launch(ctypes.byref(launch))
         if launch.failed:
-            raise Crashed(launch.error.decode())
+            raise (Infeasible if launch.failed == _REFUSAL else Crashed)(launch.error.decode(errors="replace"))
 
     def allocate(self, size_bytes: int) -> Any:
         spare = np.empty(size_bytes + 255, np.uint8)

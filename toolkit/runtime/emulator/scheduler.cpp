@@ -12,12 +12,15 @@ struct Library {
   u64 adds, subs;
   word id, tls;
 };
+struct Site { const char* file; int line; };
+struct ThreadLocal { word module, offset; };
 struct Time { long seconds, ns; };
 
 extern "C" {
 int pthread_create(word*, const void*, void* (*)(void*), void*);
 int pthread_join(word, void**);
 int sched_yield();
+void* __tls_get_addr(ThreadLocal*);
 int clock_gettime(int, Time*);
 int dl_iterate_phdr(int (*)(Library*, word, void*), void*);
 int mprotect(void*, word, int);
@@ -54,26 +57,27 @@ struct Range {
   bool holds(word address, word size) const { return address - start < bytes && size <= bytes - (address - start); }
 };
 
-// emulator.py fills this in.
+// backend.py fills this in.
 struct Launch {
   void (*kernel)(void**);
-  void (*touch_shared)();
   void** arguments;
   Range* buffers;
   uint3 grid, block;
   unsigned buffer_count, dynamic_shared_bytes, resident_blocks, failed;
   u64 next_block;
-  char error[400];
+  char error[800];
 };
 
 namespace {
 
 constexpr word STACK_BYTES = 128 * 1024, GUARD_BYTES = 64 * 1024, MAX_THREADS = 1024, ACCESSES_PER_TURN = 4096;
+enum { FAULT = 1, REFUSAL = 2 };  // why a launch failed
 enum { BALLOT = 1, SHUFFLE = 2, NO_MASK = 4 };
 
 struct Lane {
   uint3 place;
-  int operation, source, line;
+  int operation, source;
+  Site site;
   u64 lanes, value, result;
   char* stack;
   void* resume;
@@ -112,16 +116,21 @@ Block* swap_spare(Block* returned) {
 
 bool failed(Block& b) { return __atomic_load_n(&b.launch->failed, __ATOMIC_RELAXED); }
 
-void report(Block& b, const Lane& lane, const char* what, int line) {
-  if (__atomic_exchange_n(&b.launch->failed, 1, __ATOMIC_SEQ_CST)) return;
+bool is_first_failure(Block& b, unsigned why) {
+  unsigned none = 0;
+  return __atomic_compare_exchange_n(&b.launch->failed, &none, why, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+}
+
+void report(Block& b, const Lane& lane, const char* what, Site site = {}) {
+  if (!is_first_failure(b, FAULT)) return;
   snprintf(b.launch->error, sizeof b.launch->error,
-           line ? "%s (block %u,%u,%u, thread %u,%u,%u, line %d)" : "%s (block %u,%u,%u, thread %u,%u,%u)", what,
-           b.place.x, b.place.y, b.place.z, lane.place.x, lane.place.y, lane.place.z, line);
+           site.file ? "%s (block %u,%u,%u, thread %u,%u,%u, %s line %d)" : "%s (block %u,%u,%u, thread %u,%u,%u)",
+           what, b.place.x, b.place.y, b.place.z, lane.place.x, lane.place.y, lane.place.z, site.file, site.line);
 }
 
 void wait(Block& b) { switch_stack(&b.running->resume, b.scheduler); }
 void wake(Block& b, int thread) { b.ready[b.ready_tail++ % MAX_THREADS] = thread; }
-void fail(const char* what, int line) { report(*here, *here->running, what, line), wait(*here); }
+void fail(const char* what, Site site = {}) { report(*here, *here->running, what, site), wait(*here); }
 
 #define EACH_LANE(i, mask) for (u64 rest = mask, i; rest && (i = __builtin_ctzll(rest), true); rest &= rest - 1)
 
@@ -130,7 +139,7 @@ u64 waiting_like(Block& b, int group, const Lane& model) {
   EACH_LANE(i, b.waiting[group] & model.lanes) {
     const Lane& lane = b.lanes[group * 64 + i];
     if (lane.operation == model.operation && lane.lanes == model.lanes &&
-        (lane.operation < NO_MASK || lane.line == model.line))
+        (lane.operation < NO_MASK || lane.site.line == model.site.line))
       found |= 1ull << i;
   }
   return found;
@@ -187,7 +196,7 @@ bool start_fiber(Block& b) {
   Lane& lane = *(b.running = &b.lanes[b.started++]);
   if (!b.free_count) {
     char* mapped = (char*)mmap(nullptr, GUARD_BYTES + STACK_BYTES, 3, 0x4022, -1, 0);  // private, anonymous, lazy
-    if (mapped == (char*)-1) return report(b, lane, "the emulator has no memory left for stacks", 0), false;
+    if (mapped == (char*)-1) return report(b, lane, "the emulator has no memory left for stacks"), false;
     mprotect(mapped, GUARD_BYTES, 0);
     b.free_stacks[b.free_count++] = b.stacks[b.stack_count++] = mapped + GUARD_BYTES;
   }
@@ -206,9 +215,9 @@ bool break_stalemate(Block& b) {
     const Lane& lane = b.lanes[thread];
     if (!(b.waiting[thread / 64] >> thread % 64 & 1)) continue;
     stuck = &lane;
-    if (lane.operation >= NO_MASK && (!earliest || lane.line < earliest->line)) earliest = &lane;
+    if (lane.operation >= NO_MASK && (!earliest || lane.site.line < earliest->site.line)) earliest = &lane;
   }
-  if (!earliest) return report(b, *stuck, "a wave operation waits for lanes that never reach it", stuck->line), false;
+  if (!earliest) return report(b, *stuck, "a wave operation waits for lanes that never reach it", stuck->site), false;
   const int group = (earliest - b.lanes) / 64;
   return fire(b, group, waiting_like(b, group, *earliest)), true;
 }
@@ -236,22 +245,25 @@ void run_block(Block& b) {
   }
 }
 
-struct Module { word inside; Range image, shared; };
+struct Module { word inside, id; Range image, shared; };
 
 int find_module(Library* library, word, void* data) {
   Module& module = *(Module*)data;
   module.image = module.shared = {library->base, 0};
   for (const Segment* s = library->segments; s < library->segments + library->count; s++) {
     if (s->type == 1) module.image.bytes = s->address + s->bytes;  // loaded segments come in address order
-    if (s->type == 7) module.shared = {library->tls, s->bytes};
+    if (s->type == 7) module.shared.bytes = s->bytes;
   }
+  module.id = library->id;
   return library->base && module.image.holds(module.inside, 1);
 }
 
-Module module_of(void (*touch_shared)()) {
-  touch_shared();
-  Module module{(word)touch_shared};
+// The library that holds a kernel. Its __shared__ variables are this thread's thread-local ones.
+Module module_of(void (*kernel)(void**)) {
+  Module module{(word)kernel};
   dl_iterate_phdr(find_module, &module);
+  ThreadLocal start{module.id, 0};
+  if (module.shared.bytes) module.shared.start = (word)__tls_get_addr(&start);
   return module;
 }
 
@@ -263,7 +275,7 @@ void* run_blocks(void* data) {
   Launch& launch = *(Launch*)data;
   if (!(here = swap_spare(nullptr))) here = (Block*)calloc(1, sizeof(Block));
   Block& b = *here;
-  const Module module = module_of(launch.touch_shared);
+  const Module module = module_of(launch.kernel);
   b.launch = &launch;
   b.image = module.image;
   b.static_shared = module.shared;
@@ -294,14 +306,22 @@ void tk_launch(Launch* launch) {
   free(threads);
 }
 
-word tk_static_shared_bytes(void (*touch_shared)()) { return module_of(touch_shared).shared.bytes; }
-
 uint3 tk_place(int which) {
   const Block& b = *here;
   return which == 0 ? b.running->place : which == 1 ? b.place : which == 2 ? b.launch->block : b.launch->grid;
 }
 int tk_thread() { return here->running - here->lanes; }
-void tk_fail(const char* what) { fail(what, 0); }
+void tk_fail(const char* what, Site site) { fail(what, site); }
+
+// A kernel with __launch_bounds__ calls this first, since a GPU would refuse a larger block.
+void tk_require_bounds(unsigned most_threads, ...) {
+  Block& b = *here;
+  if (unsigned(b.threads) <= most_threads) return;
+  if (is_first_failure(b, REFUSAL))
+    snprintf(b.launch->error, sizeof b.launch->error,
+             "the kernel takes at most %u threads a block (its launch bounds), not %d", most_threads, b.threads);
+  wait(b);
+}
 
 long long tk_clock_ns() {
   Time now;
@@ -317,25 +337,25 @@ void tk_yield() {
   wait(b);
 }
 
-u64 tk_collective(int operation, u64 lanes, u64 value, int source, int line) {
+u64 tk_collective(int operation, u64 lanes, u64 value, int source, Site site) {
   Block& b = *here;
   Lane& lane = *b.running;
   const int thread = &lane - b.lanes;
   if (!(lanes >> thread % 64 & 1))
-    fail("a wave operation's mask leaves out the lane that calls it; is it 32 bits at wave64?", line);
-  lane.operation = operation, lane.lanes = lanes, lane.value = value, lane.source = source, lane.line = line;
+    fail("a wave operation's mask leaves out the lane that calls it; is it 32 bits at wave64?", site);
+  lane.operation = operation, lane.lanes = lanes, lane.value = value, lane.source = source, lane.site = site;
   b.waiting[thread / 64] |= 1ull << thread % 64;
   fire_if_complete(b, thread / 64, lane);
   wait(b);
   return lane.result;
 }
 
-int tk_barrier(int vote, int line) {
+int tk_barrier(int vote, Site site) {
   Block& b = *here;
   Lane& lane = *b.running;
   const int thread = &lane - b.lanes;
-  if (b.at_barrier++ && b.barrier_line != line) fail("threads of one block wait at different barriers", line);
-  b.barrier_line = line;
+  if (b.at_barrier++ && b.barrier_line != site.line) fail("threads of one block wait at different barriers", site);
+  b.barrier_line = site.line;
   b.barrier_votes += vote;
   b.parked[thread / 64] |= 1ull << thread % 64;
   open_barrier_if_complete(b);
@@ -352,13 +372,13 @@ static inline void check(word address, word bytes, const char* complaint) {
   const Range stack{(word)b.running->stack, STACK_BYTES};
   if (bytes && !stack.holds(address, bytes) && !b.static_shared.holds(address, bytes) &&
       !b.dynamic_shared.holds(address, bytes) && !b.image.holds(address, bytes))
-    fail(complaint, 0);
+    fail(complaint);
 }
 void __asan_loadN_noabort(word address, word bytes) { check(address, bytes, "a read outside the kernel's arrays"); }
 void __asan_storeN_noabort(word address, word bytes) { check(address, bytes, "a write outside the kernel's arrays"); }
 // The compiler calls the sized hooks only where it was promised alignment, to 8 bytes at least for 16.
 static inline word aligned(word address, word bytes) {
-  if (address % (bytes < 8 ? bytes : 8)) fail("a misaligned access", 0);
+  if (address % (bytes < 8 ? bytes : 8)) fail("a misaligned access");
   return address;
 }
 #define HOOKS(bytes)                                                                                        \
@@ -375,9 +395,8 @@ void* __asan_memset(void* to, int byte, word bytes) {
 }
 void __asan_handle_no_return() {}
 
-struct Site { const char* file; int line; };
-void __ubsan_handle_out_of_bounds_abort(Site* site) { fail("an index outside its array", site->line); }
-void __ubsan_handle_divrem_overflow_abort(Site* site) { fail("an integer division by zero", site->line); }
-void __ubsan_handle_type_mismatch_v1_abort(Site* site) { fail("a misaligned access", site->line); }
+void __ubsan_handle_out_of_bounds_abort(Site* site) { fail("an index outside its array", *site); }
+void __ubsan_handle_divrem_overflow_abort(Site* site) { fail("an integer division by zero", *site); }
+void __ubsan_handle_type_mismatch_v1_abort(Site* site) { fail("a misaligned access", *site); }
 
 }  // extern "C"

@@ -1,0 +1,92 @@
+"""The conditions that a configuration must meet, as functions or as text."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from types import CodeType
+from typing import Any
+
+from ..geometry.validate import near_misses
+from ..worker.config import Config
+
+Condition = Callable[[Config], Any]
+Constraint = Condition | str
+Constraints = Constraint | Iterable[Constraint] | Mapping[str, Constraint]
+
+_FUNCTIONS = {
+    each.__name__: each
+    for each in (
+        abs,
+        all,
+        any,
+        int,
+        len,
+        max,
+        min,
+        pow,
+        round,
+        sum,
+        math.ceil,
+        math.floor,
+        math.log2,
+        math.prod,
+        math.sqrt,
+    )
+}
+
+
+@lru_cache(maxsize=1024)
+def _compiled(text: str) -> CodeType:
+    try:
+        return compile(text.strip(), "<text>", "eval")
+    except SyntaxError as error:
+        raise ValueError(
+            f"{text!r} is not a Python expression ({error.msg}): write `and`, `or`, `not` and `==`"
+        ) from None
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A Python expression whose names are a configuration's, such as `TILE <= block_size`."""
+
+    text: str
+
+    def __post_init__(self) -> None:
+        _compiled(self.text)
+
+    def __call__(self, config: Mapping[str, Any]) -> Any:
+        code = _compiled(self.text)
+        # As globals, so that a comprehension sees them. Only those that it names are read.
+        inner = (name for each in code.co_consts if isinstance(each, CodeType) for name in each.co_names)
+        names = {name: config[name] for name in (*code.co_names, *inner) if name in config}
+        try:
+            return eval(code, {"__builtins__": _FUNCTIONS, **names})
+        except NameError as error:
+            known = f"{near_misses(error.name or '', config)} Set: {', '.join(config)}"
+            raise ValueError(f"{self.text!r} uses {error.name}, which is not set.{known}") from None
+
+
+def by_reason(constraints: Constraints) -> dict[str, Condition]:
+    """Each condition, by the reason that a row gives for not meeting it."""
+    if not isinstance(constraints, Mapping):
+        listed = [constraints] if callable(constraints) or isinstance(constraints, str) else constraints
+        constraints = {
+            f"{each if isinstance(each, str) else f'constraint {number}'} is not met": each
+            for number, each in enumerate(listed, 1)
+        }
+    for each in constraints.values():
+        if not callable(each) and not isinstance(each, str):
+            raise TypeError(f"the constraint {each!r} must be text, such as 'TILE <= block_size', or a function")
+    return {reason: Expression(each) if isinstance(each, str) else each for reason, each in constraints.items()}
+
+
+def first_unmet(conditions: Mapping[str, Condition], config: Config) -> str | None:
+    """The reason of the first condition that fails. One that divides by zero fails."""
+    for reason, holds in conditions.items():
+        try:
+            if not holds(config):
+                return reason
+        except ZeroDivisionError:
+            return f"{reason}: it divides by zero"
+    return None
