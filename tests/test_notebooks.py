@@ -22,10 +22,24 @@ for widget in [each for each in globals().values() if isinstance(getattr(each, "
 """
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook(path, tmp_path, monkeypatch):
+ANOTHER_KERNEL = """
+import numpy as np, toolkit as tk
+source = "__global__ void k(int* y) { y[blockIdx.x * blockDim.x + threadIdx.x] = 1; }"
+job = tk.Workload(source, "k", {"y": np.zeros(2048, "i")}, size=2048, expect={"y": 1})
+"""
+
+
+@pytest.mark.parametrize(
+    ("path", "first_cell"),
+    [
+        *(pytest.param(path, None, id=path.stem) for path in NOTEBOOKS),
+        pytest.param(NOTEBOOKS[2], ANOTHER_KERNEL, id="03-another"),
+    ],
+)
+def test_a_notebook(path, first_cell, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(os.path.abspath, sys.path)))
     notebook = nbformat.read(path, 4)
+    notebook.cells[1].source = first_cell or notebook.cells[1].source
     assert notebook.cells[0].source.partition("\n")[0].endswith("?")
     assert not any(cell.get("outputs") for cell in notebook.cells), "clear the outputs before committing"
     notebook.cells.append(nbformat.v4.new_code_cell(DRIVE))

@@ -21,9 +21,11 @@ MAY_IMPORT = {
     "schema": {"geometry"},
     "readers": {"geometry", "schema"},
     "runtime": {"geometry", "paths"},
-    "experiment": {"runtime", "geometry", "schema", "paths"},
-    "kernels": {"experiment", "runtime", "geometry", "schema", "paths"},
-    "ui": {"kernels", "experiment", "runtime", "geometry", "schema", "paths"},
+    "worker": {"runtime", "geometry", "schema"},
+    "jobs": {"worker", "runtime", "geometry", "schema"},
+    "experiment": {"jobs", "worker", "runtime", "geometry", "schema", "paths"},
+    "kernels": {"jobs", "worker", "experiment", "runtime", "geometry", "schema", "paths"},
+    "ui": {"jobs", "worker", "kernels", "experiment", "runtime", "geometry", "schema", "paths"},
 }
 
 

@@ -10,7 +10,7 @@ from importlib import import_module
 from toolkit.runtime.choice import wants_gpu
 
 NEEDS_GPU = ("timing", "sweeps", "arrays", "hashing", "studies", "suggestions")
-ANYWHERE = ("geometry", "sliders", "browser", "search", "scale", "traces")
+ANYWHERE = ("geometry", "sources", "sliders", "browser", "search", "scale", "traces")
 
 names = sys.argv[1:] or [*NEEDS_GPU * wants_gpu(), *ANYWHERE]
 if len(names) == 1:

@@ -40,7 +40,7 @@ def theirs(source, data, checked=True):
 
 def fresh_source():
     """No compile cache has seen this."""
-    return f"{SAXPY}\n__device__ int unique_{uuid.uuid4().hex};"
+    return SAXPY.replace("{", f"{{ int unique_{uuid.uuid4().hex};", 1)
 
 
 def against_kernel_tuner():
@@ -95,7 +95,7 @@ def occupancy_against_the_driver():
             ):
                 backend.allow_shared(kernel, dynamic_bytes)
                 driver = cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
-                    kernel.launch.kernel.ptr, threads, dynamic_bytes
+                    kernel.launch.ptr, threads, dynamic_bytes
                 )
                 model = residency(variants[label], kernel.resources, threads, dynamic_bytes, backend.device)
                 agreed.append(model.blocks_per_unit == driver)

@@ -6,8 +6,8 @@ import time
 import pytest
 
 import toolkit as tk
-from toolkit.worker import handle as worker
 from toolkit.experiment.session import Session
+from toolkit.worker import handle as worker
 
 
 @pytest.mark.emulator

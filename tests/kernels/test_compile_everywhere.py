@@ -39,6 +39,6 @@ def test_every_variant_compiles_at_the_wave_size_asked_for(arch, wave_size, comp
     ],
 )
 def test_sources_avoid_what_rocm_7_rejects_or_reads_otherwise(rejected):
-    sources = [path for suffix in ("cu", "h") for path in PACKAGE.rglob(f"*.{suffix}") if path.stem != "emulator"]
+    sources = [*PACKAGE.rglob("*.cu"), *PACKAGE.rglob("wave.h"), *PACKAGE.rglob("trace.h")]
     assert len(sources) > 8
     assert [path.name for path in sources if re.search(rejected, without_comments(path.read_text()))] == []

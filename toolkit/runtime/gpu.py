@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 
@@ -66,18 +67,17 @@ class Gpu(Backend):
         # Not through CuPy's compiler, which flushes denormals whatever the options say, and on HIP caches no
         # C++ kernel.
         binary = self._toolchain.compile(unit, self._compiler_arch)
-        module = self.xp.RawModule(path=binary.path)
+        module = self.xp.cuda.Module()
+        module.load(Path(binary.path).read_bytes())
         describe, *kernels = map(module.get_function, (SIGNATURE_KERNEL, *binary.linker_names))
-        return Loaded(
-            describe,
-            [
-                (
-                    each,
-                    Resources(each.num_regs, each.shared_size_bytes, each.local_size_bytes, each.max_threads_per_block),
-                )
-                for each in kernels
-            ],
-            [module.get_global(variable.linker_name).ptr for variable in unit.variables.values()],
+        addresses = [module.get_global_var(variable.linker_name) for variable in unit.variables.values()]
+        return Loaded(describe, [(each, self._resources(each)) for each in kernels], addresses)
+
+    def _resources(self, function: Any) -> Resources:
+        driver = self.xp.cuda.driver
+        names = ("NUM_REGS", "SHARED_SIZE_BYTES", "LOCAL_SIZE_BYTES", "MAX_THREADS_PER_BLOCK")
+        return Resources(
+            *(driver.funcGetAttribute(getattr(driver, f"CU_FUNC_ATTRIBUTE_{name}"), function.ptr) for name in names)
         )
 
     def address(self, array: Any) -> int:
@@ -100,9 +100,10 @@ class Gpu(Backend):
         return array.get()
 
     def allow_shared(self, kernel: Kernel, dynamic_bytes: int) -> None:
-        function: Any = kernel.launch
-        if self.name == "cuda" and dynamic_bytes > function.max_dynamic_shared_size_bytes:
-            function.max_dynamic_shared_size_bytes = dynamic_bytes  # CUDA: on HIP this fails, and is not needed
+        if self.name == "cuda" and dynamic_bytes:  # CUDA: on HIP this fails, and is not needed
+            driver, function = self.xp.cuda.driver, cast(Any, kernel.launch)
+            most_bytes = self.max_shared_bytes - kernel.resources.shared_bytes
+            driver.funcSetAttribute(function.ptr, driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most_bytes)
 
     def make_current(self) -> None:
         self.xp.cuda.Device(self._index).use()

@@ -7,7 +7,7 @@ from .ctype import CType
 from .source.unit import Unit
 
 Dim3 = tuple[int, ...]
-# grid, block, arguments, and by keyword shared_mem: the call of a `cupy.RawKernel`.
+# grid, block, arguments, and by keyword shared_mem: as CuPy's kernels are called.
 Launcher = Callable[..., None]
 
 

@@ -27,7 +27,7 @@ def _fields(dtype: np.dtype[Any], name: str = "", offset: int = 0) -> Iterator[P
                 yield from _fields(field_dtype, f"{prefix}.{field}", offset + number * base.itemsize + field_offset)
     elif base.kind == "c":
         yield Part(name, offset, np.dtype(f"f{base.itemsize // 2}"), 2 * count)
-    elif (base.kind in "biuf" and base.char not in "gG" and base.isbuiltin == 1) or is_bfloat16(base):
+    elif base.char in np.typecodes["AllInteger"] + "?efd" or is_bfloat16(base):
         yield Part(name, offset, base, count)
     else:
         yield Part(name, offset, np.dtype(np.uint8), dtype.itemsize)

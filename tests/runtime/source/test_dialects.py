@@ -66,7 +66,7 @@ CASES = {
         out = __popcll(__ballot(x > 25)) + __popcll(__ballot_sync(0xffffffff, x > 10)) + __any(t == 3) + __all_sync(~0u, t < 64)
         + __reduce_add_sync(0xffffffff, int(x));""",
         lambda wave: (
-            in_groups(wave, lambda x: ((x > 25) * 1 + (x > 10) + x).sum(1, keepdims=True)) + (T < wave) + (T < 64)
+            in_groups(wave, lambda x: ((x > 25) * 1 + (x > 10) + x).sum(1, keepdims=True)) + (wave > T) + (T < 64)
         ),
     ),
     "groups": (
@@ -84,6 +84,10 @@ CASES = {
             + T // 16
             + (T // 16 == 1)
         ),
+    ),
+    "complex numbers": (
+        "out = cuCabsf(cuCmulf(make_cuComplex(3, 4), make_hipFloatComplex(x, 0))) + hipCimag(cufftDoubleComplex{1, 2});",
+        lambda wave: 5 * X + 2,
     ),
     "vector algebra and cache hints": (
         """float4 v = make_float4(x, 1, 2, 3); v += v * 2.0f; __stcs(y + t, v.x + __ldcs(in + t) + __ldg(in));
@@ -162,9 +166,12 @@ def test_every_rounding_to_16_bits_is_numpys(dtype, rng):
 
 def test_denormals_are_kept_as_in_the_users_own_build():
     x = np.array([1e-40], np.float32)
-    job = lambda **more: tk.Workload(
-        "__global__ void k(float* x) { *x *= 3; }", "k", {"x": x}, size=1, expect={"x": 3 * x}, atol=0, **more
-    )  # noqa: E731
+
+    def job(**more):
+        return tk.Workload(
+            "__global__ void k(float* x) { *x *= 3; }", "k", {"x": x}, size=1, expect={"x": 3 * x}, atol=0, **more
+        )
+
     assert tk.measure(job(), block_size=1).status == "ok"
     assert tk.measure(job(options=["--ftz=false"]), block_size=1).status == "ok"
     if tk.device().vendor != "emulator":
@@ -185,7 +192,7 @@ def test_what_cannot_be_ported_says_why(compiler_for):
 
 @pytest.mark.compilers
 def test_a_vendors_library_works_where_its_headers_are(compiler_for):
-    source = """#include <cub/block/block_reduce.cuh>
+    source = """#include <cub/cub.cuh>
     #include <thrust/device_vector.h>
     __global__ void k(float* y) {
       __shared__ cub::BlockReduce<float, 64>::TempStorage room;

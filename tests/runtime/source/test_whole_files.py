@@ -118,6 +118,15 @@ SOURCES = {
         using std::size_t;
         constexpr float M_PI = 3;
         __global__ void k(int* y) { *y = uint64_t(1) + uchar(1) + half{1}.bits + size_t(1) + M_PI; }""",
+    "assembly that is never reached": """
+        template <class T> __device__ T seven() { return 7; }
+        template <> __device__ inline short seven<short>() { short s; asm volatile("mov.b16 %0, 7;" : "=h"(s)); return s; }
+        template <> __device__ inline char seven<char>() { int v; asm("v_mov_b32 %0, 7" : "=v"(v)); return v; }
+        __global__ void k(int* y) { asm volatile("" ::: "memory"); *y = seven<int>(); }""",
+    "a kernel for newer NVIDIA chips": """
+        #if __CUDA_ARCH__ >= 530
+        __global__ void k(int* y) { *y = __half2float(__float2half(7)); }
+        #endif""",
     "assertions that are off": """
         #define NDEBUG
         #include <cassert>

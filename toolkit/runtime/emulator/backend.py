@@ -113,7 +113,8 @@ class Emulator(Backend):
         except CompileError as error:
             raise unit.explain(str(error)) from None
         except OSError as error:
-            raise unit.explain(f"the kernel calls something that the emulator lacks: {error}") from None
+            lacking = str(error).rpartition(": ")[2]
+            raise unit.explain(f"the kernel needs {lacking}, which neither the source nor the emulator has") from None
         describe, *kernels = (partial(self._launch, library, f"tk_entry_{i}") for i in range(len(names)))
         most_threads = variant.launch_bounds or MAX_BLOCK_SIZE
         resources = [Resources(None, used, None, most_threads) for used in _static_shared_bytes(path, unit.names)]

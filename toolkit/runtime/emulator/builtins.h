@@ -52,6 +52,7 @@ int printf(const char*, ...);
 void* memcpy(void*, const void*, size_t);
 void* memset(void*, int, size_t);
 }
+inline void* operator new(size_t, void* place) { return place; }
 #define threadIdx tk_place(0)
 #define blockIdx tk_place(1)
 #define blockDim tk_place(2)

@@ -99,6 +99,8 @@
 #define hipGridDim_x gridDim.x
 #define hipGridDim_y gridDim.y
 #define hipGridDim_z gridDim.z
+#define register
+#define __extension__
 // The host never touches a variable here except by copying.
 #define __managed__ __device__
 

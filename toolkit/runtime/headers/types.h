@@ -20,6 +20,9 @@ typedef long ptrdiff_t;
 typedef long clock_t;
 #endif
 
+// Stands for assembly that this compiler cannot take. It is never defined.
+extern "C" __device__ void tk_assembly_for_another_gpu();
+
 // A template with nothing to deduce. It gives way to a function of the same name that the user or a newer
 // compiler defines, where a plain function would clash.
 #define TK_FALLBACK template <class = void> __device__ __forceinline__

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from .declarations import Declaration
-from .dialect import ties
+from .dialect import FOREIGN_ASSEMBLY, ties
 from .files import WAVE_HEADER
 from .kernels import qualified_name
 from .known_headers import is_for_host, is_vendors
@@ -35,7 +35,7 @@ def _unportable(log: str, reach: Reach, vendor: str) -> Iterator[str]:
     for each in reach.kept:
         for offset, reason in ties(document.code[each.start : each.end], vendor):
             file, _ = document.where(each.start + offset)
-            if re.search(rf"{re.escape(file)}[:(]|<inline asm>|ptxas", log):
+            if re.search(rf"{re.escape(file)}[:(]|<inline asm>|ptxas|{FOREIGN_ASSEMBLY}", log):
                 yield f"{document.place(each.start + offset)}: {reason}."
 
 

@@ -133,7 +133,13 @@ class _Reader:
         return path
 
     def _find(self, header: str, beside: str | None) -> str | None:
-        folders = () if is_vendors(header) else self._folders
+        # A project may have a cuda.h of its own, which it includes in quotes.
+        is_own_cuda_h = header == "cuda.h" and beside is not None
+        folders = [
+            folder
+            for folder in self._folders
+            if not is_vendors(header) or (is_own_cuda_h and not os.path.exists(f"{folder}/cuda_runtime.h"))
+        ]
         paths = (os.path.join(folder, header) for folder in (beside, *folders) if folder is not None)
         return next((path for path in paths if os.path.isfile(path)), None)
 

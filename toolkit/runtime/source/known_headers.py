@@ -1,6 +1,7 @@
 """The headers that are not a project's own, and what becomes of each."""
 
 import re
+from collections.abc import Iterable
 
 # A vendor's libraries of device code, with the names that show a kernel to be using one. The compiler is given
 # such a header only if the kernel uses it, since most take seconds to compile.
@@ -12,7 +13,6 @@ _NVIDIA_LIBRARIES = {
     r"cooperative_groups/memcpy_async\.h$": r"memcpy_async",
     r"cuda_pipeline(_primitives)?\.h$": r"__pipeline_\w+",
     r"cuda_fp[468]\.h$": r"__nv_(cvt_\w*)?fp[468]\w*",
-    r"cuComplex\.h$": r"(make_)?cu(Float|Double)?Complex|cuC[a-z]+",
     r"curand_kernel\.h$": r"curand\w*",
     r"cupy/": r"\w+",
 }
@@ -25,13 +25,14 @@ _AMD_LIBRARIES = {
     r"(hiprand/)?hiprand_kernel\.h$": r"hiprand\w*",
     r"(rocrand/)?rocrand_kernel\.h$": r"rocrand\w*",
 }
+_CUB_CLASSES = r"_(reduce|scan|load|store|exchange|histogram|shuffle|discontinuity|sort|difference|rank)\.cuh"
 # The vendors' runtimes. Their compilers have the device's part built in, and the toolkit's headers fill the gaps.
 _RUNTIME = re.compile(
     r"hip/(hip\w+|\w+_functions|\w+_types|channel_descriptor|amd_detail/\w+)\.h"
     r"|cooperative_groups(/.*|\.h)|(crt|cub|thrust)/.*|nv/target|sm_\d+_\w+\.h"
     r"|cuda(_runtime(_api)?|_device_runtime_api|_profiler_api|_fp16|_bf16)?\.h"
     r"|(device_(launch_parameters|functions|atomic_functions|types)|vector_(types|functions))\.h"
-    r"|(math_(constants|functions)|builtin_types|driver_types|host_defines|library_types)\.h"
+    r"|(cuComplex|math_(constants|functions)|builtin_types|driver_types|host_defines|library_types)\.h"
 )
 # The system's headers and the vendors' host libraries, none of which can change a kernel.
 _HOST = re.compile(
@@ -47,6 +48,17 @@ def library_names(header: str, vendor: str) -> str | None:
     """A pattern for the names that a library declares, if `header` belongs to one of this vendor's."""
     libraries = {"nvidia": _NVIDIA_LIBRARIES, "amd": _AMD_LIBRARIES}.get(vendor, {})
     return next((names for pattern, names in libraries.items() if re.match(pattern, header)), None)
+
+
+def parts_of(header: str, names: Iterable[str]) -> list[str]:
+    """What to include for a library's header. NVRTC refuses CUB's, which has the host's algorithms too."""
+    if header != "cub/cub.cuh":
+        return [header]
+    classes = filter(
+        None, (re.match(r"(Block|Warp)([A-Z][a-z]+)(Sort|Difference|Rank)?$", name) for name in sorted(names))
+    )
+    parts = [f"cub/{each[1]}/{'_'.join(filter(None, each.groups()))}.cuh".lower() for each in classes]
+    return ["cub/thread/thread_operators.cuh", *(each for each in parts if re.search(_CUB_CLASSES, each))]
 
 
 def is_vendors(header: str) -> bool:

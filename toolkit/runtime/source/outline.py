@@ -16,11 +16,12 @@ _CLASS_KEYS = frozenset(("struct", "class", "union", "enum"))
 KEYWORDS = _CLASS_KEYS | frozenset(
     "void bool char short int long float double signed unsigned auto const constexpr volatile static extern "
     "inline typedef typename template final mutable sizeof alignof static_assert true false nullptr static_cast "
-    "and or not __restrict __restrict__ __grid_constant__ __device__ __constant__ __managed__ __shared__".split()
+    "and or not if for while switch return __restrict __restrict__ __grid_constant__ __device__ __constant__ "
+    "__managed__ __shared__".split()
 )
 _DEVICE_WORDS = frozenset(("__device__", "__constant__", "__managed__", "__shared__", "constexpr", "consteval"))
-# A member function with one of these is part of what its class is, wherever it runs.
-_STRUCTURAL_WORDS = frozenset(("default", "delete", "virtual", "override"))
+# A member function with one of these, or that ends as in `= default`, is part of what its class is, wherever it runs.
+_STRUCTURAL_WORDS = frozenset(("virtual", "override"))
 
 
 class Kind(Enum):
@@ -134,7 +135,7 @@ def _function(words: list[str]) -> Outline | None:
             owner = tuple(_qualifiers(words, at))
             return Outline(Kind.FUNCTION if owner else Kind.OPERATOR, owner, signature="".join(groups[:1]))
         # A pointer to a function, and a variable with a value in parentheses, look much like a function.
-        if word[0] == "(" and not re.match(r'\(\s*[-*&"\d.]', word):
+        if word[0] == "(" and not re.match(r'\(\s*[-*&"\d.@]', word):
             place = at - 2 if at > 1 and words[at - 1][0] == "<" else at - 1
             if place >= 0 and _is_name(words[place]):
                 return Outline(Kind.FUNCTION, (words[place], *_qualifiers(words, place)), signature=word)
@@ -182,5 +183,5 @@ def read_outline(text: str) -> Outline:
     if function is None:
         return _class_or_variables(words)._replace(on_device=on_device or "const" in marks, template=template)
     kind = Kind.KERNEL if "__global__" in marks else function.kind
-    on_device = on_device or not marks.isdisjoint(_STRUCTURAL_WORDS)
+    on_device = on_device or not marks.isdisjoint(_STRUCTURAL_WORDS) or words[-2:-1] == ["="]
     return function._replace(kind=kind, on_device=on_device, template=template)

@@ -74,7 +74,7 @@ def knows_hip(source: Source) -> bool:
 def _dialect_macros(source: Source, vendor: str) -> dict[str, object]:
     """A source that knows one dialect alone hides its device code from every other compiler, unless told otherwise."""
     if not knows_hip(source):
-        return {"__CUDACC__": 1}
+        return {"__CUDACC__": 1, "__CUDACC_VER_MAJOR__": 12, "CUDART_VERSION": 12000, "CUDA_VERSION": 12000}
     if vendor == "emulator" or not source.holds(_KNOWS_CUDA):
         return {"__HIPCC__": 1, "__HIP_DEVICE_COMPILE__": 1}
     return {}
@@ -142,7 +142,5 @@ def preprocess(
     asks_for_builtins = target.vendor == "amd" and source.mentions("__has_builtin")
     command = preprocessor(target.arch if asks_for_builtins else None)
     text, errors = _run(files, [*command, f"-std=c++{source.options.standard}", "-undef", "-w", "main.cpp"])
-    # nvcc and Kernel Tuner both take a factor of 0 to mean that the compiler should choose.
-    text = re.sub(rf"{UNROLL_MARK}[ (]*0[ )]*(?=\n)", "", text).replace(UNROLL_MARK, "#pragma unroll")
-    text, *expanded = text.split(_NAME_MARK)
+    text, *expanded = text.replace(UNROLL_MARK, "#pragma unroll").split(_NAME_MARK)
     return Preprocessed(text, tuple(name.partition("\n")[0].strip() for name in expanded), errors)

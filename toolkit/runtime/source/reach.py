@@ -70,8 +70,9 @@ class Reach:
         for kernel in kernels:
             names |= self._keep(kernel)
         for each in self.document.declarations:
-            used = each.outline.names[:1] if each.outline.kind is Kind.USING_NAMESPACE else ()
-            if any(name in own or namespaces.fullmatch(name) for name in used):
+            used = each.outline.names if each.outline.kind is Kind.USING_NAMESPACE else ()
+            is_hosts = used[:1] == ("std",) and len(used) > 1
+            if not is_hosts and any(name in own or namespaces.fullmatch(name) for name in used[:1]):
                 names |= self._keep(each)
         while names - self.names:
             for name in names - self.names:

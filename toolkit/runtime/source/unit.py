@@ -1,7 +1,8 @@
 """The text that a compiler is given for a variant: our headers, then just what the kernels need of the source."""
 
+import copy
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from ...geometry.device import has_wgps
@@ -9,19 +10,24 @@ from ..errors import CompileError, Infeasible
 from ..variant import Variant
 from .advice import advice_on, missing_headers
 from .declarations import Brace, Declaration, Document
-from .dialect import TAKEN_NAMES, header, headers_for, waits_for_the_grid
+from .dialect import TAKEN_NAMES, header, headers_for, waits_for_the_grid, without_foreign_assembly
 from .kernels import kernels_named, no_such_kernel, qualified_name
-from .known_headers import library_names
+from .known_headers import library_names, parts_of
 from .outline import Kind, top_level
-from .preprocess import Target, knows_hip, preprocess
+from .preprocess import Preprocessed, Target, knows_hip, preprocess
 from .reach import Reach
 from .signatures import signature_kernel
 from .variables import UNNAMED, find_variable, unset_constants, visible
 
 # nvcc only warns of these.
-LENIENT_CLANG = ("-Wno-c++11-narrowing", "-Wno-register")
+LENIENT_CLANG = ("-Wno-c++11-narrowing", "-Wno-reserved-user-defined-literal")
 _LAYOUT_PRAGMA = re.compile(r"^#pragma (?:pack|clang fp|STDC|float_control)\b.*", re.MULTILINE)
 _LIBRARY_NAMESPACES = {"nvidia": "|cub|thrust|cuda|nvcuda", "amd": "|rocprim|hipcub|rocwmma", "emulator": ""}
+_AS_ON_NVIDIA = (("__CUDA_ARCH__", "800"), ("__HIP_PLATFORM_NVIDIA__", "1"))
+_NUMBER = re.compile(r"(?<![^\s<,(])\d+(?:\.\d+f?)?(?![^\s>,)])")
+_BLANK = re.compile(r"@@(\d+)@@")
+# nvcc and Kernel Tuner both take a factor of 0 to mean that the compiler should choose.
+_NO_UNROLLING = re.compile(r"#pragma unroll[ (]*0[ )]*(?=\n)")
 _TOO_MUCH_LDS = re.compile(r"uses too much shared data.*|local memory \(\d+\) exceeds limit.*")
 
 
@@ -35,13 +41,32 @@ def _compile_error(*lines: str) -> CompileError:
     return CompileError("\n".join(filter(None, lines)))
 
 
+def _read(variant: Variant, target: Target) -> tuple[Preprocessed, Document]:
+    expanded = preprocess(variant.source, target, variant.macros, variant.names)
+    document = Document(expanded.text)
+    if target.vendor == "nvidia" or _has_kernels(expanded, document):
+        return expanded, document
+    # A kernel may be for NVIDIA's chips alone and yet be portable, as those for half often are. These macros are
+    # not defined from the start, since they also guard PTX that has a portable twin.
+    macros = [(name, text) for name, text in _AS_ON_NVIDIA if variant.source.mentions(name)]
+    if macros:
+        again = preprocess(variant.source, target, (*macros, *variant.macros), variant.names)
+        document_again = Document(again.text)
+        if _has_kernels(again, document_again):
+            return again, document_again
+    return expanded, document
+
+
+def _has_kernels(expanded: Preprocessed, document: Document) -> bool:
+    return not expanded.errors and all(kernels_named(document, name) for name in expanded.names)
+
+
 class Unit:
     """A variant as one text for one target. Making it raises `CompileError` or `Infeasible`, with the reason."""
 
     def __init__(self, variant: Variant, target: Target) -> None:
         self.variant, self._target = variant, target
-        expanded = preprocess(variant.source, target, variant.macros, variant.names)
-        self._document = Document(expanded.text)
+        expanded, self._document = _read(variant, target)
         self._reach = reach = Reach(self._document)
         # How this may differ from the user's own build, for a row's reason.
         self.note = missing_headers(reach)
@@ -57,9 +82,21 @@ class Unit:
             raise Infeasible("the kernel waits for the whole grid, which needs a cooperative launch: split it in two")
 
         self.unset_constants = unset_constants(reach, self.variables)
-        self.libraries = list(filter(self._uses_library, dict.fromkeys(include[1] for include in reach.includes)))
+        used = filter(self._uses_library, dict.fromkeys(include[1] for include in reach.includes))
+        self.libraries = [part for name in used for part in parts_of(name, reach.names)]
         self.names = tuple(self._renamed(name) for _, name in found)  # as the compiler is asked for them
         self.text = "".join(self._pieces())
+
+    def with_numbers(self, variant: Variant, numbers: Sequence[str]) -> "Unit":
+        """This unit for `variant`, whose numbers stand where this one has blanks."""
+
+        def filled(text: str) -> str:
+            return _BLANK.sub(lambda blank: numbers[int(blank[1])], text) if numbers else text
+
+        unit = copy.copy(self)
+        unit.variant, unit.names = variant, tuple(map(filled, self.names))
+        unit.text = _NO_UNROLLING.sub("", filled(self.text))
+        return unit
 
     def _namespaces(self) -> re.Pattern[str]:
         wave = "|wave" if self.variant.source.uses_wave_header else ""
@@ -116,10 +153,10 @@ class Unit:
         yield f"#define TK_WAVE_SIZE {wave.size}\n#define TK_HARDWARE_WAVE_SIZE {wave.hardware_size}\n"
         yield f"#define TK_SHUFFLE_THROUGH_LDS {int(wave.mode in ('paired', 'experimental'))}\n"
         yield from (f"#include <{name}>\n" for name in self.libraries)
-        yield from headers_for(self._reach.names, self._reach.code, knows_hip(source))
+        yield from headers_for(self._reach.names, self._reach.code, self._target.vendor, knows_hip(source))
         if source.uses_wave_header:
             yield header("wave.h")
-        yield self._renamed("".join(self._users_code()))
+        yield self._renamed(without_foreign_assembly("".join(self._users_code()), self._target.vendor))
         keys = dict(self.variant.symbols)
         yield signature_kernel(
             self.variant, self.names, {each.name: keys[name] for name, each in self.variables.items()}
@@ -162,4 +199,28 @@ def _own_name(found: re.Match[str]) -> str:
     return f"tk_own_{found[1]}" if found[1] else found[0]
 
 
-unit_for = lru_cache(maxsize=64)(Unit)
+@lru_cache(maxsize=64)
+def _unit_or_none(variant: Variant, target: Target) -> Unit | None:
+    try:
+        return Unit(variant, target)
+    except CompileError:
+        return None
+
+
+def unit_for(variant: Variant, target: Target) -> Unit:
+    """Variants that differ only in their numbers share one reading of the source, made with blanks for those.
+
+    A blank is no valid token, so a preprocessor that needs its value, for an #if or to paste it, fails. Each
+    variant is then read by itself.
+    """
+    numbers: list[str] = []
+
+    def blank(number: re.Match[str]) -> str:
+        numbers.append(number[0])
+        return f"@@{len(numbers) - 1}@@"
+
+    names = tuple(_NUMBER.sub(blank, name) for name in variant.names)
+    macros = tuple((name, _NUMBER.sub(blank, text)) for name, text in variant.macros)
+    if shared := _unit_or_none(variant._replace(names=names, macros=macros), target):
+        return shared.with_numbers(variant, numbers)
+    return Unit(variant, target).with_numbers(variant, ())
