@@ -59,10 +59,10 @@ def shared():
     """Finds other people's files, which stay outside the project."""
 
     def find(*parts):
-        path = Path(__file__).parents[2].joinpath("shared", *parts)
-        if not path.exists():
-            pytest.skip(f"{'/'.join(parts)} is not beside the checkout")
-        return path
+        folder = Path(__file__).resolve().parents[2] / "shared"
+        if not folder.is_dir():
+            pytest.skip("the folder of sample files is not beside the checkout")
+        return folder.joinpath(*parts).resolve(strict=True)  # a renamed file must fail, not skip
 
     return find
 

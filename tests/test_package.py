@@ -16,30 +16,46 @@ from toolkit.doctor import doctor
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-MAY_IMPORT = {
-    "geometry": {"paths"},
-    "schema": {"geometry"},
-    "readers": {"geometry", "schema"},
-    "runtime": {"geometry", "paths"},
-    "worker": {"runtime", "geometry", "schema"},
-    "jobs": {"worker", "runtime", "geometry", "schema"},
-    "experiment": {"jobs", "worker", "runtime", "geometry", "schema", "paths"},
-    "kernels": {"jobs", "worker", "experiment", "runtime", "geometry", "schema", "paths"},
-    "ui": {"jobs", "worker", "kernels", "experiment", "runtime", "geometry", "schema", "paths"},
-}
+# A layer may import those before it.
+LAYERS = "__version__ paths geometry results readers runtime arrays worker jobs experiment studies ui".split()
 
 
-@pytest.mark.parametrize("layer", MAY_IMPORT)
+def layers_imported_by(path, package):
+    """The top-level names that a module's relative imports reach, from any depth."""
+    folders = path.relative_to(package).parts[:-1]
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            start = [*folders[: len(folders) + 1 - node.level], *filter(None, (node.module or "").split("."))]
+            yield from start[:1] or [alias.name for alias in node.names]
+
+
+@pytest.mark.parametrize("layer", LAYERS[2:])
 def test_imports_point_one_way(layer):
-    paths = [*(ROOT / "toolkit").glob(f"{layer}/*.py"), *(ROOT / "toolkit").glob(f"{layer}.py")]
-    imported = set()
+    paths = list((ROOT / "toolkit" / layer).rglob("*.py"))
+    assert paths
     for path in paths:
-        assert not re.search(r"^\s*(from|import) toolkit", path.read_text(), re.MULTILINE)
-        to_top = len(path.relative_to(ROOT / "toolkit").parts)
-        imports = (node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom))
-        imported |= {node.module.partition(".")[0] for node in imports if node.level == to_top and node.module}
-    assert imported
-    assert imported <= MAY_IMPORT[layer]
+        assert not re.search(r"^\s*(from|import) toolkit", path.read_text(), re.MULTILINE), path
+        assert set(layers_imported_by(path, ROOT / "toolkit")) <= set(LAYERS[: LAYERS.index(layer) + 1]), path
+
+
+def test_the_layering_test_sees_into_subfolders(tmp_path):
+    (path := tmp_path / "runtime" / "source" / "deep.py").parent.mkdir(parents=True)
+    path.write_text("from ...ui.charts import curve\nfrom ... import jobs\nfrom .. import kernel")
+    assert list(layers_imported_by(path, tmp_path)) == ["ui", "jobs", "runtime"]
+
+
+def test_every_folder_is_a_layer_of_a_size_to_take_in():
+    folders = {path.parent for path in (ROOT / "toolkit").glob("*/**/*.py")}
+    assert {folder.relative_to(ROOT / "toolkit").parts[0] for folder in folders} == set(LAYERS[2:])
+    assert max(len(list(folder.glob("[a-z]*.py"))) for folder in folders) <= 13
+
+
+def test_the_array_helpers_load_neither_pandas_nor_the_worker():
+    script = """
+import sys, numpy as np, toolkit as tk
+assert tk.reduce_sum(np.ones(5, np.float32)) == 5 and tk.HashMap and tk.reduce_copy
+print(*sorted({"pandas", "toolkit.worker", "toolkit.jobs"} & set(sys.modules)))"""
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split() == []
 
 
 def test_every_public_name_loads_and_is_in_the_manual():
@@ -84,7 +100,7 @@ def test_lab_passes_options_and_their_values_to_jupyterlab(words, folder, monkey
 
 def test_the_doctor_checks_every_kernel_at_both_wave_sizes(capsys):
     assert doctor() == 0, capsys.readouterr().out
-    assert "ok      scheduler tree, wave 64" in capsys.readouterr().out
+    assert "ok      scheduler-tree, wave 64" in capsys.readouterr().out
 
 
 def test_the_doctor_says_how_to_mend_a_broken_set_up(capsys, monkeypatch):

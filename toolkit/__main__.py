@@ -9,8 +9,6 @@ from pathlib import Path
 
 from .paths import data_path, packaged_path
 
-RESOURCE_TARGETS = ("gfx90a", "gfx942", "gfx1100", "gfx1201", "sm_90")
-
 
 def copy_notebooks(folder: Path) -> None:
     """A notebook that is there already is the user's, and stays."""
@@ -26,37 +24,19 @@ def lab(folder: Path, jupyter_options: list[str]) -> None:
     copy_notebooks(folder)
     bundle()  # now, so that the first chart need not wait for it
     os.chdir(folder)
-    jupyter_options += ["--allow-root"] * (os.geteuid() == 0)  # as in most ROCm containers
+    if os.geteuid() == 0:  # as in most ROCm containers
+        jupyter_options.append("--allow-root")
     os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", "--ip=127.0.0.1", *jupyter_options, "01-tour.ipynb"])
 
 
 def record_sweeps(names: list[str], folder: Path) -> None:
-    from .kernels.studies import STUDIES, record
+    from .studies.sweeps import SWEEPS, record
 
-    for name in names or STUDIES:
+    for name in names or SWEEPS:
         print(record(name, folder), flush=True)
 
 
-def record_resources(path: Path) -> None:
-    from concurrent.futures import ThreadPoolExecutor
-
-    import pandas as pd
-
-    from .experiment.cross_compile import compiled_rows
-    from .geometry.catalogue import spec
-    from .kernels.catalogue import shipped_variants
-
-    targets = map(spec, RESOURCE_TARGETS)
-    tasks = [
-        (*each, target) for target in targets for size in (32, 64) for each in shipped_variants(target, size).items()
-    ]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        found = pool.map(lambda task: [{"variant": task[0], **row} for row in compiled_rows(*task[1:])], tasks)
-        pd.DataFrame([row for rows in found for row in rows]).convert_dtypes().to_csv(path, index=False)
-    print(path)
-
-
-def main() -> int:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m toolkit")
     commands = parser.add_subparsers(dest="command", required=True)
     opening = commands.add_parser(
@@ -70,7 +50,11 @@ def main() -> int:
     commands.add_parser(
         "record-resources", help="compile every shipped kernel with hipRTC and NVRTC, and save what it uses"
     )
-    ours = sys.argv[1:]
+    return parser
+
+
+def main() -> int:
+    parser, ours = _parser(), sys.argv[1:]
     if ours[:1] == ["lab"]:  # from the first option on, all is JupyterLab's, or `--port 8899` would name a folder
         ours = list(takewhile(lambda word: not word.startswith("-") or word in ("-h", "--help"), ours))
     options, rest = parser.parse_args(ours), sys.argv[1 + len(ours) :]
@@ -84,6 +68,8 @@ def main() -> int:
         elif options.command == "record":
             record_sweeps(options.studies, options.out)
         else:
+            from .studies.compiled import record_resources
+
             record_resources(Path(data_path("kernel-resources.csv")))
     except (RuntimeError, ValueError, OSError) as error:
         parser.exit(1, f"{error}\n")

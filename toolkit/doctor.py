@@ -3,31 +3,30 @@
 import platform
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from . import __version__
+from .arrays.hash_map import HashMap
+from .arrays.hash_multimap import HashMultimap
+from .arrays.reduce_copy import reduce_copy
+from .arrays.reduce_sum import reduce_sum
 from .experiment.session import Session
 from .experiment.sweep import sweep
+from .experiment.trace import trace
 from .geometry.device import WAVE_SIZES
-from .jobs.workload import Workload
-from .kernels.hash_map import HashMap
-from .kernels.hash_multimap import HashMultimap
-from .kernels.hash_study import distinct_keys, hash_lookups, hash_retrieval, random_reads
-from .kernels.openmp import openmp_loop, openmp_reduction
-from .kernels.overhead import overhead
-from .kernels.reduce_copy import rccl_reduce_copy, reduce_copy
-from .kernels.reduction import reduce_sum, reduction
-from .kernels.scheduler import scheduler
-from .kernels.scheduler_work import WORK
-from .kernels.tracing import trace
 from .runtime.choice import wants_gpu
+from .studies.hashing.study import distinct_keys
+from .studies.reduction.study import reduction
+from .studies.registry import EXHIBITS
+from .studies.scheduler.study import scheduler
+from .studies.study import Exhibit
 
 
-def _workload(job: Workload, wave_size: int, **knobs: Any) -> str:
-    table = sweep(job, wave_size=wave_size, **knobs)
-    if len(failed := table[table["status"] != "ok"]):
+def _exhibit(exhibit: Exhibit, wave_size: int) -> str:
+    table = sweep(exhibit.make(), wave_size=wave_size, **exhibit.checked_with)
+    failed = table[table["status"] != "ok"]
+    if len(failed):
         raise RuntimeError(f"{failed['status'].iloc[0]}: {failed['reason'].iloc[0]}")
     return f"{len(table)} variants, {table['wave_mode'][0]} waves, {table['timer'][0]}"
 
@@ -52,24 +51,10 @@ def _array_helpers(wave_size: int) -> str:
 
 
 def _checks() -> Iterator[tuple[str, Callable[[], str]]]:
-    jobs: list[tuple[Callable[[], Workload], dict[str, Any]]] = [
-        (reduction, {}),
-        (openmp_loop, {"MODE": ..., "blocks_per_cu": None}),
-        (openmp_reduction, {"PAYLOAD_BYTES": ...}),
-        (rccl_reduce_copy, {"UNROLL": ..., "message_kib": 256}),
-        *((partial(scheduler, work), {"QUEUE": ...}) for work in WORK),
-        (overhead, {"SHARING": ...}),
-        (hash_lookups, {"LANES": ...}),
-        (hash_retrieval, {}),
-        (random_reads, {}),
-    ]
+    """Each check's name, and what runs it and says how it went."""
     for wave_size in WAVE_SIZES:
-        for make, knobs in jobs:
-            name = " ".join([make.func.__name__, *make.args]) if isinstance(make, partial) else make.__name__
-            yield (
-                f"{name}, wave {wave_size}",
-                partial(lambda make, size, knobs: _workload(make(), size, **knobs), make, wave_size, knobs),
-            )
+        for exhibit in EXHIBITS:
+            yield f"{exhibit.name}, wave {wave_size}", partial(_exhibit, exhibit, wave_size)
     yield "tracing", lambda: repr(trace(scheduler(n=999)))
     # Last, because these run in this process, where a fault would spoil whatever came after.
     for wave_size in WAVE_SIZES:

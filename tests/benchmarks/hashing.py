@@ -4,7 +4,7 @@ from functools import partial
 from statistics import median
 
 import toolkit as tk
-from toolkit.kernels.hash_study import distinct_keys
+from toolkit.studies.hashing.study import distinct_keys
 
 from .common import call_us, device_us, report, timer
 

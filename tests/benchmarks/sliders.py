@@ -9,6 +9,7 @@ from statistics import median
 
 import toolkit as tk
 from toolkit.worker.handle import worker_for
+from toolkit.worker.kernel.runner import KernelRunner
 
 from .common import report, saxpy, saxpy_data, seconds
 
@@ -56,7 +57,7 @@ def main():
     report("occupancy slider", move_ms(cliffs, "registers"), "ms")
     explorer = tk.explore(jobs["reduction"][0])
     move_ms(explorer, "blocks_per_cu")
-    processes = ("self", worker_for(0)._process.pid)
+    processes = ("self", worker_for(KernelRunner)._process.pid)
     before = sum(map(resident_mb, processes))
     move_ms(explorer, "blocks_per_cu", 1000)
     report("memory growth over 1,000 moves, with the worker's", sum(map(resident_mb, processes)) - before, "MB")

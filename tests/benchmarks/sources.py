@@ -41,7 +41,7 @@ def variant_ratio(job, macros, hand_cut, arch, repeats=7):
     ours_s, theirs_s = [], []
     for _ in range(repeats):
         unique = f"\n__device__ int unique_{uuid.uuid4().hex};"
-        variant, units = Variant(job.source, (job.launches[0].name,), wave, macros), []
+        variant, units = Variant(job.planner.source, (job.launches[0].name,), wave, macros), []
         reading_s = seconds(partial(lambda *given: given[0].append(unit_for(*given[1:])), units, variant, target))
         ours_s.append(reading_s + compile_s(toolchain, arch, units[0].text + unique, list(units[0].names)))
         theirs_s.append(compile_s(toolchain, arch, hand_cut(units[0]) + unique, list(units[0].names)))

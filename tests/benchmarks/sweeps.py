@@ -76,9 +76,9 @@ def recovery():
 def occupancy_against_the_driver():
     import cupy
 
-    from toolkit.jobs.describe import residency
-    from toolkit.kernels.catalogue import shipped_variants
+    from toolkit.jobs.kernel.describe import residency
     from toolkit.runtime.choice import select_backend
+    from toolkit.studies.compiled import shipped_variants
 
     backend, agreed = select_backend(), []
     for wave_size in (32, 64):

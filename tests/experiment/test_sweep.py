@@ -14,9 +14,10 @@ import pytest
 
 import toolkit as tk
 from toolkit.worker.channel import Channel
+from toolkit.worker.data.snapshots import Snapshot
 from toolkit.worker.handle import worker_for
-from toolkit.worker.snapshots import Snapshot
-from toolkit.worker.uploads import Uploads
+from toolkit.worker.kernel.runner import KernelRunner
+from toolkit.worker.kernel.uploads import Uploads
 
 TROUBLE = """
 extern "C" __global__ void k(int* y, const volatile int* zero) {
@@ -147,9 +148,9 @@ def test_an_interrupt_keeps_the_finished_rows_and_frees_the_worker(tmp_path):
 
 def test_a_change_of_back_end_restarts_the_worker(saxpy, monkeypatch):
     tk.measure(saxpy())
-    before = worker_for(0)._process.pid
+    before = worker_for(KernelRunner)._process.pid
     tk.measure(saxpy())
-    assert worker_for(0)._process.pid == before
+    assert worker_for(KernelRunner)._process.pid == before
     monkeypatch.setenv("TOOLKIT_BACKEND", "gpu")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setenv("HIP_VISIBLE_DEVICES", "")
@@ -162,10 +163,11 @@ def test_a_script_needs_no_main_guard_and_its_hung_worker_dies_with_it(tmp_path)
     script.write_text(f"""
 import numpy as np, toolkit as tk
 from toolkit.worker.handle import worker_for
+from toolkit.worker.kernel.runner import KernelRunner
 print("imported", flush=True)
 args = {{"y": np.zeros(64, "i"), "zero": np.zeros(1, "i")}}
 job = tk.Workload({TROUBLE!r}, "k", args, size=64, check=lambda c: np.all(c.y == 1))
-print(tk.sweep(job, block_size=64, MODE=[0, 1]).status[0], worker_for(0)._process.pid, flush=True)
+print(tk.sweep(job, block_size=64, MODE=[0, 1]).status[0], worker_for(KernelRunner)._process.pid, flush=True)
 tk.measure(job, block_size=64, MODE=4, timeout=600)
 """)
     env = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}

@@ -1,1 +1,1 @@
-"""Workloads, and measuring them in worker processes."""
+"""What can be done with a job: measure, sweep, tune, suggest, trace, or compile it for another GPU."""

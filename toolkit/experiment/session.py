@@ -5,111 +5,175 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
-from dataclasses import replace
-from math import inf
-from typing import Any
+from dataclasses import dataclass, field, replace
+from math import ceil, inf
+from typing import Any, NamedTuple
 
 from ..jobs.job import Job
-from ..schema import Row
+from ..jobs.knobs import Knobs
+from ..results.rows import Row
+from ..results.store import Store, StorePath
+from ..worker.data.snapshots import digest_of
+from ..worker.handle import Worker
+from ..worker.kernel.observers import Observer
 from ..worker.machine import Machine, Settings
 from ..worker.sampling import PRECISION_US
-from .lanes import Configuration, Lane, cluster_lanes, local_lane, machine_task, row_task, store_key
-from .store import Store, StorePath
+from .queues import Queue, cluster_queues, local_queue
 
-OPTIONS = ("timeout", "cache", "store", "client", "precision_us")
-# Each lane takes this many configurations at a time, and compiles their variants together.
+# Each queue takes this many configurations at a time, and compiles their variants together.
 BATCH = 64
 
 
-def split_options(keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A call's keywords as `Session`'s options, and the knobs."""
-    return {k: v for k, v in keywords.items() if k in OPTIONS}, {k: v for k, v in keywords.items() if k not in OPTIONS}
+class RunOptions(NamedTuple):
+    """The options that `measure`, `sweep`, `tune` and `explore` share. `sweep` describes them."""
+
+    timeout: float | None = None
+    cache: str = "warm"
+    precision_us: float = PRECISION_US
+    store: StorePath | None = None
+    client: Any = None
+
+
+def store_key(job: Job, config: Knobs, machine: Machine, settings: Settings) -> str:
+    """Covers all that can change a row."""
+    where = machine.columns(), machine.device
+    how = settings.cache, settings.precision_us
+    return digest_of(job.title, sorted(config.items()), job.fingerprint(config, machine), where, how)
+
+
+def _machine_of(job: Job, worker: Worker, stop: threading.Event | None) -> Machine:
+    return worker.machine()
+
+
+@dataclass(frozen=True)
+class _RowTask:
+    """Measures one configuration, after compiling those that come next if there are any."""
+
+    config: Knobs
+    settings: Settings
+    upcoming: list[Knobs]
+    wants_key: bool
+
+    def __call__(self, job: Job, worker: Worker, stop: threading.Event | None) -> tuple[Row, str]:
+        if self.upcoming:
+            job.precompile(self.upcoming, worker)
+        # Made here, because a cluster's GPUs may differ.
+        key = store_key(job, self.config, worker.machine(), self.settings) if self.wants_key else ""
+        return job.row(self.config, worker, self.settings, stop), key
+
+
+@dataclass
+class _Feed:
+    """A queue, with the configurations that it has taken and not yet started."""
+
+    queue: Queue
+    batch: deque[int] = field(default_factory=deque)
 
 
 class Session:
-    def __init__(
-        self,
-        job: Job,
-        timeout: float | None = None,
-        cache: str = "warm",
-        store: StorePath | None = None,
-        client: Any = None,
-        precision_us: float = PRECISION_US,
-    ) -> None:
+    """A job with its options, its store and the best times so far. Setting `stop` ends it early."""
+
+    def __init__(self, job: Job, options: RunOptions | None = None, observers: tuple[Observer, ...] = ()) -> None:
         if not isinstance(job, Job):
             raise TypeError(f"expected a tk.Workload or a tk.Program, not {type(job).__name__}")
+        options = options or RunOptions()
+        timeout_s = job.default_timeout_s if options.timeout is None else options.timeout
         self.job = job
-        self.settings = Settings(job.default_timeout_s if timeout is None else timeout, cache, precision_us)
+        self.settings = Settings(timeout_s, options.cache, options.precision_us, observers=observers)
         self.stop = threading.Event()
-        self._store = None if store is None else Store(store)
-        self._cluster = None if client is None else cluster_lanes(job, client)
-        self._best_us: dict[tuple[Any, ...], float] = {}
-        first = self._cluster[0] if self._cluster else local_lane(job)
-        self.machine: Machine = first(machine_task).result()
+        self.store = None if options.store is None else Store(options.store)
+        self.cluster = None if options.client is None else cluster_queues(job, options.client)
+        self._best_us: dict[tuple[str, ...], float] = {}
+        first = self.cluster[0] if self.cluster else local_queue(job)
+        self.machine = first(_machine_of).result()
 
-    def _problem(self, config: Configuration) -> tuple[Any, ...]:
+    def problem_of(self, config: Knobs) -> tuple[str, ...]:
         """Times compare only among configurations that do the same work."""
         return tuple(repr(config.get(name)) for name, knob in self.job.knobs.items() if knob.problem)
 
-    def _note(self, config: Configuration, row: Row) -> None:
+    def note(self, config: Knobs, row: Row) -> None:
         if row["status"] == "ok":
-            problem = self._problem(config)
+            problem = self.problem_of(config)
             self._best_us[problem] = min(row["time_us"], self._best_us.get(problem, inf))
 
-    def _saved(self, config: Configuration) -> Row | None:
-        if self._store is None:
-            return None
-        return self._store.reusable(store_key(self.job, config, self.machine, self.settings), self.settings.timeout_s)
+    def settings_for(self, config: Knobs) -> Settings:
+        return replace(self.settings, best_us=self._best_us.get(self.problem_of(config), inf))
 
-    def run(self, points: Iterable[Configuration], finished: Callable[[int, Row], None]) -> None:
+    def saved(self, config: Knobs) -> Row | None:
+        if self.store is None:
+            return None
+        return self.store.reusable(store_key(self.job, config, self.machine, self.settings), self.settings.timeout_s)
+
+    def run(self, points: Iterable[Knobs], finished: Callable[[int, Row], None]) -> None:
         """Call `finished(index, row)` for each point, until `stop` is set."""
-        configs = [self.job.with_defaults(point, self.machine) for point in points]
+        _Run(self, [self.job.with_defaults(point, self.machine) for point in points], finished).finish()
+
+
+class _Run:
+    """One list of configurations on its way through a session's queues."""
+
+    def __init__(self, session: Session, configs: list[Knobs], finished: Callable[[int, Row], None]) -> None:
+        self._session, self._configs, self._finished = session, configs, finished
         # Shuffled, so that a drift in clocks or temperature cannot pass for a knob's effect, but with each
         # problem's rows together, so that its data is made once.
         order = random.Random(0).sample(range(len(configs)), len(configs))
-        queue = deque(sorted(order, key=lambda index: self._problem(configs[index])))
-        twins = self.machine.twins[: len(configs)]
-        lanes = self._cluster or [local_lane(self.job, self.stop, index) for index in twins]
-        batches: list[deque[int]] = [deque() for _ in lanes]
-        running: dict[Future[Any], tuple[int, int]] = {}
+        self._waiting = deque(sorted(order, key=lambda index: session.problem_of(configs[index])))
+        devices = session.machine.twins[: len(configs)]
+        queues = session.cluster or [local_queue(session.job, session.stop, index) for index in devices]
+        self._feeds = [_Feed(queue) for queue in queues]
+        self._running: dict[Future[tuple[Row, str]], tuple[_Feed, int]] = {}
 
-        def advance(number: int, lane: Lane) -> None:
-            batch, upcoming = batches[number], []
-            if not batch:
-                # A Dask task may land on any worker, so a batch would compile in the wrong place.
-                share = 1 if self._cluster else min(BATCH, -(-len(queue) // len(lanes)))
-                while queue and len(batch) < share and not self.stop.is_set():
-                    index = queue.popleft()
-                    if (row := self._saved(configs[index])) is None:
-                        batch.append(index)
-                    else:
-                        self._note(configs[index], row)
-                        finished(index, row)
-                upcoming = [configs[index] for index in batch] if len(batch) > 1 else []
-            if batch and not self.stop.is_set():
-                config = configs[index := batch.popleft()]
-                settings = replace(self.settings, best_us=self._best_us.get(self._problem(config), inf))
-                running[lane(row_task, config, settings, upcoming, bool(self._store))] = number, index
-
+    def finish(self) -> None:
         try:
-            for number, lane in enumerate(lanes):
-                advance(number, lane)
-            while running:
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    number, index = running.pop(future)
-                    try:
-                        row, key = future.result()
-                    except CancelledError:
-                        if self.stop.is_set():
-                            continue
-                        raise
-                    if self._store:
-                        self._store.add(key, row, self.settings.timeout_s)
-                    self._note(configs[index], row)
-                    finished(index, row)
-                    advance(number, lanes[number])
+            for feed in self._feeds:
+                self._start_next(feed)
+            while self._running:
+                for future in wait(self._running, return_when=FIRST_COMPLETED).done:
+                    self._collect(future)
         except BaseException:
-            self.stop.set()
-            for future in running:
+            self._session.stop.set()
+            for future in self._running:
                 future.cancel()
             raise
+
+    def _report(self, index: int, row: Row) -> None:
+        self._session.note(self._configs[index], row)
+        self._finished(index, row)
+
+    def _refill(self, feed: _Feed) -> None:
+        """Give a feed its share of what is waiting. Rows that the store has are reported on the way."""
+        # A Dask task may land on any worker, so a batch would compile in the wrong place.
+        share = 1 if self._session.cluster else min(BATCH, ceil(len(self._waiting) / len(self._feeds)))
+        while self._waiting and len(feed.batch) < share and not self._session.stop.is_set():
+            index = self._waiting.popleft()
+            saved = self._session.saved(self._configs[index])
+            if saved is None:
+                feed.batch.append(index)
+            else:
+                self._report(index, saved)
+
+    def _start_next(self, feed: _Feed) -> None:
+        session, upcoming = self._session, []
+        if not feed.batch:
+            self._refill(feed)
+            if len(feed.batch) > 1:
+                upcoming = [self._configs[index] for index in feed.batch]
+        if feed.batch and not session.stop.is_set():
+            index = feed.batch.popleft()
+            config = self._configs[index]
+            task = _RowTask(config, session.settings_for(config), upcoming, session.store is not None)
+            self._running[feed.queue(task)] = feed, index
+
+    def _collect(self, future: Future[tuple[Row, str]]) -> None:
+        session = self._session
+        feed, index = self._running.pop(future)
+        try:
+            row, key = future.result()
+        except CancelledError:
+            if session.stop.is_set():
+                return
+            raise
+        if session.store:
+            session.store.add(key, row, session.settings.timeout_s)
+        self._report(index, row)
+        self._start_next(feed)

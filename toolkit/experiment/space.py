@@ -7,7 +7,8 @@ from typing import Any
 
 from ..geometry.tabulate import alternatives
 from ..jobs.job import Job
-from ..jobs.knobs import Knob, plain
+from ..jobs.knobs import Knob
+from ..results.rows import plain
 
 MAX_CONFIGURATIONS = 5_000_000
 

@@ -3,17 +3,15 @@
 from math import ceil, log2, prod, sqrt
 from typing import Any
 
-from ..jobs.describe import residency
-from ..jobs.knobs import extent
-from ..jobs.launches import block_from_axes
-from ..jobs.workload import Workload
-from ..runtime.errors import CompileError, Infeasible
-from ..runtime.kernel import Resources
-from ..runtime.variant import Variant
-from ..schema import GRID_KNOBS
-from ..worker.handle import Worker
+from ..geometry.validate import extent
+from ..jobs.kernel.describe import residency
+from ..jobs.kernel.launches import block_from_axes
+from ..jobs.kernel.workload import Workload
+from ..results.rows import GRID_KNOBS
+from ..runtime.errors import Infeasible
+from ..worker.kernel.requests import ResourcesOf
 from ..worker.machine import Machine
-from .lanes import local_lane
+from .queues import local_queue
 from .session import Session
 
 # Fitted on the OpenMP study's kernels, on an H100. Threads per CU are these times the root of items per CU.
@@ -26,23 +24,15 @@ BLOCK_SIZES: dict[int, list[Any]] = {
 }
 
 
-def _resources(job: Workload, worker: Worker, stop: Any, variant: Variant) -> Resources:
-    reply = worker.call("try_resources", variant)
-    if "resources" not in reply:
-        raise (Infeasible if reply["status"] == Infeasible.status else CompileError)(reply["reason"])
-    return reply["resources"]
-
-
 def _fit(job: Workload, config: dict[str, Any], machine: Machine) -> tuple[float, bool]:
     """The blocks that a CU holds of this configuration, and whether they use LDS. None fit if it cannot launch."""
-    device = machine.device
-    assert device
+    device, planner = machine.gpu, job.planner
     if job.unmet_constraint(config, machine):
         return 0, False
     try:
-        variant, step = job.variant(config, device), job.steps(config, device)[0][0]
-        variant.wave.require(job.source.uses_wave_header, prod(step.block))
-        used = local_lane(job)(_resources, variant).result()
+        variant, step = planner.variant(config, device), planner.steps(config, device)[0][0]
+        variant.wave.require(planner.source.uses_wave_header, prod(step.block))
+        used = local_queue(job)(lambda _, worker, __: worker.call(ResourcesOf(variant))).result()
     except Infeasible:
         return 0, False
     threads, shared_bytes = prod(step.block), used.shared_bytes + step.shared_bytes
@@ -79,11 +69,10 @@ def suggest(job: Workload, /, **knobs: Any) -> dict[str, Any]:
     if not isinstance(job, Workload):
         raise TypeError(f"suggest takes a tk.Workload, not {type(job).__name__}")
     machine = Session(job).machine
-    device, launch = machine.device, job.launches[0]
-    assert device
+    device, launch = machine.gpu, job.planner.launches[0]
     for name, value in knobs.items():
         job.check_knob(name, value)
-    size = job.size_of(job.with_defaults(knobs, machine), device)
+    size = job.planner.size_of(job.with_defaults(knobs, machine), device)
     if size is None or launch.blocks is not None or launch.block_size is not None or set(knobs) & set(GRID_KNOBS):
         raise ValueError("suggest chooses the grid from size=, so it needs that, and a grid that is not set already")
 
@@ -99,5 +88,5 @@ def suggest(job: Workload, /, **knobs: Any) -> dict[str, Any]:
     if not resident:
         raise ValueError(f"{job.title} cannot launch on {device.name} with a block size of any of {sizes}")
     blocks, threads = launch_for(prod(size), device.count(), resident, shares)
-    strides = len(size) == 1 and job.habits(job.with_defaults(knobs, machine)).strides
+    strides = len(size) == 1 and job.planner.habits(job.with_defaults(knobs, machine)).strides
     return knobs | {"block_size": shapes[threads], "blocks": blocks if strides else None}

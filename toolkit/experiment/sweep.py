@@ -1,9 +1,8 @@
-"""`measure`, `sweep` and `tune`."""
+"""`measure`, `run`, `sweep` and `tune`."""
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -11,21 +10,31 @@ from tqdm.auto import tqdm
 
 from ..geometry.validate import whole
 from ..jobs.job import Job
-from ..jobs.knobs import plain
-from ..schema import Row, cost, to_table
-from .session import Session, split_options
+from ..jobs.knobs import Knobs
+from ..results.rows import Row, cost, plain, to_table
+from ..results.store import StorePath
+from ..worker.kernel.observers import WrittenArrays
+from ..worker.sampling import PRECISION_US
+from .session import RunOptions, Session
 from .space import points_of
 
 # A progress bar appears once a sweep has run this long.
 PROGRESS_AFTER_S = 2
 
 
-def _checked(job: Job, knobs: Mapping[str, Any]) -> dict[str, Any]:
+def _checked(job: Job, knobs: Mapping[str, Any]) -> Knobs:
+    """Knobs with one value each."""
     for name, value in knobs.items():
         if isinstance(value, list | range):
             raise TypeError(f"{name}={value!r} is several values: use tk.sweep, or a tuple for a 2-D or 3-D shape")
         job.check_knob(name, plain(value))
     return {name: plain(value) for name, value in knobs.items()}
+
+
+def _one_row(session: Session, knobs: Mapping[str, Any]) -> Row:
+    rows: dict[int, Row] = {}
+    session.run([_checked(session.job, knobs)], rows.__setitem__)
+    return rows[0]
 
 
 @contextmanager
@@ -43,66 +52,139 @@ def _collecting(job: Job, rows: dict[int, Row], total: int) -> Iterator[Callable
             warnings.warn(f"interrupted: the table holds the {len(rows)} of {total} rows that finished", stacklevel=4)
 
 
-def _start(job: Job, keywords: dict[str, Any]) -> tuple[Session, dict[str, Any], dict[int, Row]]:
-    options, knobs = split_options(keywords)
-    return Session(job, **options), knobs, {}
+def measure(
+    job: Job,
+    /,
+    *,
+    timeout: float | None = None,
+    cache: str = "warm",
+    precision_us: float = PRECISION_US,
+    store: StorePath | None = None,
+    client: Any = None,
+    **knobs: Any,
+) -> pd.Series:
+    """Check and time one configuration, and give its row.
 
+    Args:
+        job: A `Workload` or a `Program`.
+        timeout: Seconds for a kernel's launches, without compiling (10 by default), or for a program's run (60).
+        cache: `"warm"`, the default, or `"cold"` to flush the GPU's caches before each sample.
+        precision_us: The standard error to sample down to; 0.05 by default, which above 5 µs means 1%.
+        store: A file that each row is saved in as it finishes, and whose rows are reused.
+        client: A Dask client to run on.
+        **knobs: One value for each, such as `block_size=256`. Those left out take their defaults.
 
-def measure(job: Job, /, **knobs: Any) -> pd.Series:
-    """Check and time one configuration. Knobs left out take their defaults. It takes `sweep`'s options."""
-    session, knobs, rows = _start(job, knobs)
-    session.run([_checked(job, knobs)], rows.__setitem__)
-    return pd.Series(rows[0], dtype=object)
+    Example:
+        >>> tk.measure(tk.reduction(1000), blocks_per_cu=2).status
+        'ok'
+    """
+    session = Session(job, RunOptions(timeout, cache, precision_us, store, client))
+    return pd.Series(_one_row(session, knobs), dtype=object)
 
 
 def run(job: Job, /, *, timeout: float | None = None, **knobs: Any) -> tuple[pd.Series, dict[str, Any]]:
-    """`measure`'s row, and as NumPy arrays what the last launch left. A row that is not `ok` raises."""
-    session, rows = Session(job, timeout), dict[int, Row]()
-    session.settings = replace(session.settings, fetch=True)
-    session.run([_checked(job, knobs)], rows.__setitem__)
-    if rows[0]["status"] != "ok":
-        raise RuntimeError(f"{job.title} is {rows[0]['status']}: {rows[0]['reason']}")
-    arrays = rows[0].pop("arrays", {})
-    return pd.Series(rows[0], dtype=object), arrays
+    """`measure`'s row, and as NumPy arrays what the last launch left. A row that is not `ok` raises `RuntimeError`.
+
+    Args:
+        job: A `Workload` or a `Program`.
+        timeout: Seconds for a launch (10 by default) or for a program's run (60).
+        **knobs: One value for each. Those left out take their defaults.
+
+    Example:
+        >>> row, arrays = tk.run(tk.reduction(1000))
+        >>> arrays["total"].shape
+        (1,)
+    """
+    row = _one_row(Session(job, RunOptions(timeout), (WrittenArrays(),)), knobs)
+    if row["status"] != "ok":
+        raise RuntimeError(f"{job.title} is {row['status']}: {row['reason']}")
+    arrays = row.pop("arrays", {})
+    return pd.Series(row, dtype=object), arrays
 
 
-def sweep(job: Job, points: Iterable[Mapping[str, Any]] | None = None, /, **knobs: Any) -> pd.DataFrame:
+def sweep(
+    job: Job,
+    points: Iterable[Mapping[str, Any]] | None = None,
+    /,
+    *,
+    timeout: float | None = None,
+    cache: str = "warm",
+    precision_us: float = PRECISION_US,
+    store: StorePath | None = None,
+    client: Any = None,
+    **knobs: Any,
+) -> pd.DataFrame:
     """A row for every combination of `knobs`, or with none given, of the job's own.
 
-    `points` lists configurations one by one, each combined with `knobs`. These keywords are options:
+    An interrupt returns the rows that have finished, with a warning.
 
-    - `timeout`: seconds for a launch (default 10) or for a program's run (default 60).
-    - `cache`: `"warm"`, or `"cold"` to flush the caches before each sample.
-    - `precision_us`: the standard error to sample down to (default 0.05, which is 1% above 5 µs).
-    - `store`: a file that each row is saved in as it finishes, and whose rows are reused.
-    - `client`: a Dask client to run the rows on.
+    Args:
+        job: A `Workload` or a `Program`.
+        points: Configurations listed one by one, each of which is combined with `knobs`.
+        timeout: Seconds for a kernel's launches, without compiling (10 by default), or for a program's run (60).
+        cache: `"warm"`, the default, or `"cold"` to flush the GPU's caches before each sample.
+        precision_us: The standard error to sample down to; 0.05 by default, which above 5 µs means 1%.
+        store: A file that each row is saved in as it finishes, and whose rows are reused.
+        client: A Dask client to run on.
+        **knobs: A list of values for each, or one value, or `...` for the declared values.
+
+    Example:
+        >>> len(tk.sweep(tk.reduction(1000), blocks_per_cu=[1, 2], block_size=[64, 128]))
+        4
     """
-    session, knobs, rows = _start(job, knobs)
-    combinations = points_of(job, knobs) if knobs or points is None else [{}]
+    session = Session(job, RunOptions(timeout, cache, precision_us, store, client))
     listed = [{}] if points is None else [_checked(job, point) for point in points]
+    has_only_points = points is not None and not knobs
+    combinations = [{}] if has_only_points else points_of(job, knobs)
+    rows: dict[int, Row] = {}
     with _collecting(job, rows, len(listed) * len(combinations)) as finished:
         session.run([point | more for point in listed for more in combinations], finished)
     return to_table(rows[index] for index in sorted(rows))
 
 
-def tune(job: Job, /, budget: int = 50, *, seed: int = 0, **knobs: Any) -> pd.DataFrame:
-    """Like `sweep`, but it measures only `budget` configurations, chosen by `search`, and lists them in order.
+def tune(
+    job: Job,
+    /,
+    budget: int = 50,
+    *,
+    seed: int = 0,
+    timeout: float | None = None,
+    cache: str = "warm",
+    precision_us: float = PRECISION_US,
+    store: StorePath | None = None,
+    client: Any = None,
+    **knobs: Any,
+) -> pd.DataFrame:
+    """Like `sweep`, but it measures only some configurations, chosen by `search`, and lists them in order.
 
-    Configurations that break a constraint cost none of the budget.
+    Args:
+        job: A `Workload` or a `Program`.
+        budget: How many to measure; 50 by default. Those that break a constraint cost none of it.
+        seed: For the search's random choices; 0 by default.
+        timeout: Seconds for a kernel's launches, without compiling (10 by default), or for a program's run (60).
+        cache: `"warm"`, the default, or `"cold"` to flush the GPU's caches before each sample.
+        precision_us: The standard error to sample down to; 0.05 by default, which above 5 µs means 1%.
+        store: A file that each row is saved in as it finishes, and whose rows are reused.
+        client: A Dask client to run on.
+        **knobs: A list of values for each, or one value, or `...` for the declared values.
+
+    Example:
+        >>> len(tk.tune(tk.reduction(1000), budget=5))
+        5
     """
     from .search import search  # SciPy is slow to import
 
     budget = whole("budget", budget, 1)
-    session, knobs, rows = _start(job, knobs)
-    points = points_of(job, knobs)
+    session = Session(job, RunOptions(timeout, cache, precision_us, store, client))
+    points, machine = points_of(job, knobs), session.machine
     if job.constraints:
-        machine = session.machine
         points = [point for point in points if not job.unmet_constraint(job.with_defaults(point, machine), machine)]
     if not points:
         raise ValueError("no configuration meets the constraints")
+    rows: dict[int, Row] = {}
     with _collecting(job, rows, min(budget, len(points))) as finished:
 
-        def evaluate(point: dict[str, Any]) -> float:
+        def evaluate(point: Knobs) -> float:
             session.run([point], lambda _, row: finished(len(rows), row))
             return cost(rows[len(rows) - 1])
 

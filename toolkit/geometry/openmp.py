@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from .catalogue import spec
 from .device import DeviceSpec
-from .openmp_launch import Launch, ceil_div
+from .openmp_region import TargetRegion
 from .targets import MAX_BLOCK_SIZE
-from .validate import one_of, whole
+from .validate import ceil_div, one_of, whole
 
 OPENMP_RULES = ("llvm", "rocm-before", "rocm-merged", "rocm-after", "llvm-converged")
 OPENMP_MODES = ("spmd", "no-loop", "big-jump-loop", "generic", "generic-spmd", "bare")
@@ -26,139 +26,161 @@ class OpenmpGrid(NamedTuple):
     steps: tuple[str, ...]  # why, in words
 
 
-def _low_trip_blocks(k: Launch) -> int:
+def _low_trip_blocks(region: TargetRegion) -> int:
     """`rocm-after`'s opt-in handling of short loops."""
-    covering = k.choose(k.covering(), _ONE_EACH)
-    if k.mode == "no-loop":
+    covering = region.choose(region.covering(), _ONE_EACH)
+    if region.mode == "no-loop":
         return covering
     blocks = covering
-    if k.num_teams:
-        blocks = k.choose(k.num_teams if k.mode == "spmd" else min(k.num_teams, covering), "num_teams")
-    elif low := k.variable(_LOW_BLOCKS, 0):
-        blocks = k.choose(min(low, ceil_div(k.trip_count, k.min_threads())), "set for low trip counts")
-    return k.limited(blocks if k.mode == "spmd" else k.cap(blocks, _JUMP_MAX_BLOCKS, "the big-jump limit"))
+    if region.num_teams:
+        blocks = region.choose(
+            region.num_teams if region.mode == "spmd" else min(region.num_teams, covering), "num_teams"
+        )
+    elif low := region.variable(_LOW_BLOCKS, 0):
+        blocks = region.choose(min(low, ceil_div(region.trip_count, region.min_threads())), "set for low trip counts")
+    return region.limited(
+        blocks if region.mode == "spmd" else region.cap(blocks, _JUMP_MAX_BLOCKS, "the big-jump limit")
+    )
 
 
-def _reduction_blocks(k: Launch, rules: str) -> int | None:
+def _reduction_blocks(region: TargetRegion, rules: str) -> int | None:
     """The converged rule for cross-team reductions, where it applies."""
-    large = k.reduction_bytes > SCALAR_REDUCTION_BYTES
-    if not (large or (k.mode == "spmd" and k.reduction_bytes)):
+    large = region.reduction_bytes > SCALAR_REDUCTION_BYTES
+    if not (large or (region.mode == "spmd" and region.reduction_bytes)):
         return None
-    waves = k.variable("LIBOMPTARGET_TEAMS_REDUCTION_WAVES_PER_CU", 0) or (16 if k.device.vendor == "amd" else 0)
+    waves = region.variable("LIBOMPTARGET_TEAMS_REDUCTION_WAVES_PER_CU", 0) or (
+        16 if region.device.vendor == "amd" else 0
+    )
     if not waves:
         return None
-    if k.with_work() < k.cus and rules != "rocm-merged":
-        k.steps.append("too few iterations for a block on every CU, so the reduction rule is skipped")
+    if region.with_work() < region.cus and rules != "rocm-merged":
+        region.steps.append("too few iterations for a block on every CU, so the reduction rule is skipped")
         return None
     if large:
-        blocks = k.choose(k.cus, "1 per CU for a large reduction")
+        blocks = region.choose(region.cus, "1 per CU for a large reduction")
     else:
-        blocks = k.choose(k.cus * max(1, waves // k.waves()), f"{waves} waves per CU for a scalar reduction")
-    return k.limited(k.cap(blocks, k.with_work(), "the blocks that have work"))
-
-
-def _upstream_family(k: Launch, rules: str) -> int:
-    """`llvm`, and the three converged rule sets that grew from it."""
-    k.start()
-    if rules == "rocm-after" and k.is_low_trip_loop(low_trip := k.variable(_AMDGPU + "LOW_TRIPCOUNT", 0)):
-        k.halve(low_trip)
-        return _low_trip_blocks(k)
-    if k.num_teams:
-        return k.limited(k.choose(k.num_teams, "num_teams"))
-    if k.mode in ("no-loop", "big-jump-loop"):
-        if rules == "rocm-after":
-            k.spread()
-        blocks = k.choose(k.covering(), _ONE_EACH)
-        return blocks if k.mode == "no-loop" else k.limited(k.cap(blocks, _JUMP_MAX_BLOCKS, "the big-jump limit"))
-    if rules != "llvm" and (for_reduction := _reduction_blocks(k, rules)) is not None:
-        return for_reduction
-    if k.mode == "spmd":
-        k.spread()
-    if rules == "llvm" or k.mode != "generic-spmd":
-        return k.limited(k.reuse(k.wanted(), k.default_blocks()))
-    per_cu = 0
-    if k.device.vendor == "amd":
-        fallback = 6 if rules == "llvm-converged" else k.variable(_AMDGPU + "GENERIC_SPMD_TEAMS_PER_CU", 6)
-        per_cu = k.variable("LIBOMPTARGET_GENERIC_SPMD_TEAMS_PER_CU", fallback)
-    blocks = k.reuse(k.wanted(), k.cus * per_cu or k.default_blocks())
-    return k.limited(blocks if k.thread_limit else k.trade(blocks))
-
-
-def _before_threads(k: Launch, reduction: bool, low_trip: int) -> None:
-    most = k.max_threads
-    if k.mode in ("no-loop", "big-jump-loop"):
-        k.resize(min(most, k.env_threads or k.thread_limit or most), "the largest size allowed")
-    elif reduction:
-        default = k.variable(_AMDGPU + "XTEAM_BLOCKSIZE", 256 if "MI308X" in k.device.name.upper() else 512)
-        requests = (k.env_threads, k.thread_limit, default, most)
-        k.resize(next(size for size in requests if 1 <= size <= most), "the reduction's block size")
-    else:
-        k.start()
-    if k.is_low_trip_loop(low_trip) and k.threads in (most, 512 if reduction else 256):
-        k.halve(low_trip)
-
-
-def _before_override(k: Launch, low_trip: int) -> int:
-    if not 0 < k.trip_count <= low_trip:
-        return 0
-    if waves := k.variable("LIBOMPTARGET_WAVES_PER_CU_FOR_LOW_TRIP_COUNT", 0):
-        blocks = k.cus * max(1, waves // ceil_div(k.min_threads(), 64))
-    else:
-        blocks = k.variable(_LOW_BLOCKS, 0)
-    return blocks and min(blocks, ceil_div(k.trip_count, k.min_threads()))
-
-
-def _before_reduction_per_cu(k: Launch) -> int:
-    # The runtime goes by product name here, not by target.
-    name = k.device.name.upper()
-    unadjusted = "MI210" in name or "MI250" in name or "MI308X" in name
-    adjust = k.variable(_AMDGPU + "ADJUST_XTEAM_RED_TEAMS", 0 if unadjusted else 1)
-    if adjust != 1:
-        return adjust or k.variable(_AMDGPU + "XTEAM_RED_TEAMS_PER_CU", 0) or 1
-    if k.waves() > 16:
-        raise ValueError(
-            f"rocm-before would launch 0 blocks for a reduction with {k.threads} threads of wave "
-            f"{k.device.wave_size}: use at most {16 * k.device.wave_size} threads"
+        blocks = region.choose(
+            region.cus * max(1, waves // region.waves()), f"{waves} waves per CU for a scalar reduction"
         )
-    return 16 // k.waves()
+    return region.limited(region.cap(blocks, region.with_work(), "the blocks that have work"))
 
 
-def _rocm_before(k: Launch) -> int:
-    reduction = k.mode == "spmd" and k.reduction_bytes > 0
-    low_trip = k.variable(_AMDGPU + "LOW_TRIPCOUNT", 9000)
-    _before_threads(k, reduction, low_trip)
-    if k.mode == "no-loop":
-        return k.choose(k.covering(), _ONE_EACH)
-    hardware = k.hardware_limit(k.threads)
-    override = _before_override(k, low_trip)
-    if reduction or k.mode == "big-jump-loop":
-        request = k.num_teams or k.env_teams
+def _upstream_family(region: TargetRegion, rules: str) -> int:
+    """`llvm`, and the three converged rule sets that grew from it."""
+    region.start()
+    if rules == "rocm-after" and region.is_low_trip_loop(low_trip := region.variable(_AMDGPU + "LOW_TRIPCOUNT", 0)):
+        region.halve(low_trip)
+        return _low_trip_blocks(region)
+    if region.num_teams:
+        return region.limited(region.choose(region.num_teams, "num_teams"))
+    if region.mode in ("no-loop", "big-jump-loop"):
+        if rules == "rocm-after":
+            region.spread()
+        blocks = region.choose(region.covering(), _ONE_EACH)
+        return (
+            blocks
+            if region.mode == "no-loop"
+            else region.limited(region.cap(blocks, _JUMP_MAX_BLOCKS, "the big-jump limit"))
+        )
+    if rules != "llvm" and (for_reduction := _reduction_blocks(region, rules)) is not None:
+        return for_reduction
+    if region.mode == "spmd":
+        region.spread()
+    if rules == "llvm" or region.mode != "generic-spmd":
+        return region.limited(region.reuse(region.wanted(), region.default_blocks()))
+    per_cu = 0
+    if region.device.vendor == "amd":
+        fallback = 6 if rules == "llvm-converged" else region.variable(_AMDGPU + "GENERIC_SPMD_TEAMS_PER_CU", 6)
+        per_cu = region.variable("LIBOMPTARGET_GENERIC_SPMD_TEAMS_PER_CU", fallback)
+    blocks = region.reuse(region.wanted(), region.cus * per_cu or region.default_blocks())
+    return region.limited(blocks if region.thread_limit else region.trade(blocks))
+
+
+def _before_threads(region: TargetRegion, reduction: bool, low_trip: int) -> None:
+    most = region.max_threads
+    if region.mode in ("no-loop", "big-jump-loop"):
+        region.resize(min(most, region.env_threads or region.thread_limit or most), "the largest size allowed")
+    elif reduction:
+        default = region.variable(_AMDGPU + "XTEAM_BLOCKSIZE", 256 if "MI308X" in region.device.name.upper() else 512)
+        requests = (region.env_threads, region.thread_limit, default, most)
+        region.resize(next(size for size in requests if 1 <= size <= most), "the reduction's block size")
+    else:
+        region.start()
+    if region.is_low_trip_loop(low_trip) and region.threads in (most, 512 if reduction else 256):
+        region.halve(low_trip)
+
+
+def _before_override(region: TargetRegion, low_trip: int) -> int:
+    if not 0 < region.trip_count <= low_trip:
+        return 0
+    if waves := region.variable("LIBOMPTARGET_WAVES_PER_CU_FOR_LOW_TRIP_COUNT", 0):
+        blocks = region.cus * max(1, waves // ceil_div(region.min_threads(), 64))
+    else:
+        blocks = region.variable(_LOW_BLOCKS, 0)
+    return blocks and min(blocks, ceil_div(region.trip_count, region.min_threads()))
+
+
+def _before_reduction_per_cu(region: TargetRegion) -> int:
+    # The runtime goes by product name here, not by target.
+    name = region.device.name.upper()
+    unadjusted = "MI210" in name or "MI250" in name or "MI308X" in name
+    adjust = region.variable(_AMDGPU + "ADJUST_XTEAM_RED_TEAMS", 0 if unadjusted else 1)
+    if adjust != 1:
+        return adjust or region.variable(_AMDGPU + "XTEAM_RED_TEAMS_PER_CU", 0) or 1
+    if region.waves() > 16:
+        raise ValueError(
+            f"rocm-before would launch 0 blocks for a reduction with {region.threads} threads of wave "
+            f"{region.device.wave_size}: use at most {16 * region.device.wave_size} threads"
+        )
+    return 16 // region.waves()
+
+
+def _rocm_before(region: TargetRegion) -> int:
+    reduction = region.mode == "spmd" and region.reduction_bytes > 0
+    low_trip = region.variable(_AMDGPU + "LOW_TRIPCOUNT", 9000)
+    _before_threads(region, reduction, low_trip)
+    if region.mode == "no-loop":
+        return region.choose(region.covering(), _ONE_EACH)
+    hardware = region.hardware_limit(region.threads)
+    override = _before_override(region, low_trip)
+    if reduction or region.mode == "big-jump-loop":
+        request = region.num_teams or region.env_teams
         if 0 < request <= hardware:
-            blocks = k.choose(request if reduction else min(request, k.covering()), "as requested")
+            blocks = region.choose(request if reduction else min(request, region.covering()), "as requested")
         elif override:
-            blocks = k.choose(override, "set for low trip counts")
+            blocks = region.choose(override, "set for low trip counts")
         else:
-            per_cu = _before_reduction_per_cu(k) if reduction else k.variable(_AMDGPU + "BIG_JUMP_LOOP_TEAMS_PER_CU", 0)
-            most = k.cus * per_cu or k.variable(_AMDGPU + "BIG_JUMP_LOOP_MAX_TOTAL_TEAMS", _JUMP_MAX_BLOCKS, least=1)
-            blocks = k.cap(
-                k.choose(k.covering(), _ONE_EACH), most, f"{per_cu} per CU" if per_cu else "the big-jump limit"
+            per_cu = (
+                _before_reduction_per_cu(region)
+                if reduction
+                else region.variable(_AMDGPU + "BIG_JUMP_LOOP_TEAMS_PER_CU", 0)
+            )
+            most = region.cus * per_cu or region.variable(
+                _AMDGPU + "BIG_JUMP_LOOP_MAX_TOTAL_TEAMS", _JUMP_MAX_BLOCKS, least=1
+            )
+            blocks = region.cap(
+                region.choose(region.covering(), _ONE_EACH),
+                most,
+                f"{per_cu} per CU" if per_cu else "the big-jump limit",
             )
         if reduction:
-            return k.cap(blocks, k.cus * min(32, 2048 // k.max_threads), "the reduction's ceiling")
-        return k.cap(blocks, hardware, "the hardware's grid limit")
-    if k.num_teams:
-        return k.cap(k.choose(k.num_teams, "num_teams"), hardware, "the hardware's grid limit")
+            return region.cap(blocks, region.cus * min(32, 2048 // region.max_threads), "the reduction's ceiling")
+        return region.cap(blocks, hardware, "the hardware's grid limit")
+    if region.num_teams:
+        return region.cap(region.choose(region.num_teams, "num_teams"), hardware, "the hardware's grid limit")
     if override:
-        return k.choose(override, "set for low trip counts")
-    generic_spmd = k.mode == "generic-spmd"
-    default = (generic_spmd and k.cus * k.variable(_AMDGPU + "GENERIC_SPMD_TEAMS_PER_CU", 6)) or k.default_blocks()
-    if k.variable(_AMDGPU + "ADJUST_TEAMS", 0):
-        default = default * ceil_div(256, k.device.wave_size) // k.waves()
-    blocks = k.reuse(k.wanted(), default)
-    may_trade = generic_spmd and not (k.thread_limit or k.env_teams)
-    if may_trade and k.variable(_AMDGPU + "GENERIC_SPMD_USE_SMALL_BLOCKSIZE", 1):
-        blocks = k.trade(blocks)
-    return k.limited(blocks)
+        return region.choose(override, "set for low trip counts")
+    generic_spmd = region.mode == "generic-spmd"
+    default = (
+        generic_spmd and region.cus * region.variable(_AMDGPU + "GENERIC_SPMD_TEAMS_PER_CU", 6)
+    ) or region.default_blocks()
+    if region.variable(_AMDGPU + "ADJUST_TEAMS", 0):
+        default = default * ceil_div(256, region.device.wave_size) // region.waves()
+    blocks = region.reuse(region.wanted(), default)
+    may_trade = generic_spmd and not (region.thread_limit or region.env_teams)
+    if may_trade and region.variable(_AMDGPU + "GENERIC_SPMD_USE_SMALL_BLOCKSIZE", 1):
+        blocks = region.trade(blocks)
+    return region.limited(blocks)
 
 
 def _check_kernel(device: DeviceSpec, rules: str, mode: str, reduction_bytes: int) -> None:
@@ -209,7 +231,7 @@ def openmp_grid(
         raise ValueError(f"max_threads={max_threads} is above the limit of {MAX_BLOCK_SIZE}")
     if preferred_threads is None:
         preferred_threads = (256 if mode == "generic-spmd" else max_threads) if rocm else usual
-    k = Launch(
+    region = TargetRegion(
         device,
         device.count(),
         mode,
@@ -223,16 +245,16 @@ def openmp_grid(
         os.environ if env is None else env,
         ["rocm-merged is inferred from a later commit's message"] if rules == "rocm-merged" else [],
     )
-    k.env_teams = k.variable("OMP_NUM_TEAMS", 0, least=None)
-    k.env_threads = k.variable("OMP_TEAMS_THREAD_LIMIT", 0, least=None)
+    region.env_teams = region.variable("OMP_NUM_TEAMS", 0, least=None)
+    region.env_threads = region.variable("OMP_TEAMS_THREAD_LIMIT", 0, least=None)
     if rules != "rocm-before":
-        blocks = _upstream_family(k, rules)
+        blocks = _upstream_family(region, rules)
     elif amd:
-        k.max_grid_threads -= k.max_grid_threads % 1024
-        blocks = _rocm_before(k)
+        region.max_grid_threads -= region.max_grid_threads % 1024
+        blocks = _rocm_before(region)
     else:
-        k.steps.append("on NVIDIA, rocm-before is assumed to follow llvm")
-        blocks = _upstream_family(k, "llvm")
+        region.steps.append("on NVIDIA, rocm-before is assumed to follow llvm")
+        blocks = _upstream_family(region, "llvm")
     if not 0 < blocks < 2**32:
         raise ValueError(f"{rules} would ask for {blocks} blocks, but the runtime can count only 1 to {2**32 - 1}")
-    return OpenmpGrid(blocks, k.threads, rules == "rocm-merged", tuple(dict.fromkeys(k.steps)))
+    return OpenmpGrid(blocks, region.threads, rules == "rocm-merged", tuple(dict.fromkeys(region.steps)))

@@ -18,6 +18,18 @@ def whole(name: str, value: Any, least: int = 0) -> int:
     return value
 
 
+def extent(name: str, value: Any, least: int = 1) -> tuple[int, ...]:
+    """A count, or one for each of up to three dimensions."""
+    parts = value if isinstance(value, tuple | list) else (value,)
+    if not 1 <= len(parts) <= 3:
+        raise ValueError(f"{name}={value!r} must have 1 to 3 dimensions")
+    return tuple(whole(name, part, least) for part in parts)
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
 def one_of(name: str, value: T, choices: Collection[T]) -> T:
     """`value`, if it is among `choices`."""
     if value not in choices:

@@ -1,24 +1,23 @@
 """A workload's arguments and expected results, frozen when given and resolved for each configuration."""
 
 from collections.abc import Iterable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from math import prod
 from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..geometry.validate import near_misses
+from ..geometry.validate import extent, near_misses
 from ..runtime.bfloat16 import as_numbers, rounded_to
 from ..runtime.variant import Keys
-from ..worker.comparison import agree, parts_for, spaced_sample
-from ..worker.config import Config, Derived
-from ..worker.layout import Array, Layout
-from ..worker.plan import Expected
-from ..worker.snapshots import Snapshot, is_array
-from ..worker.values import Buffer, Scratch, buffers, keys_of, leaves, map_leaves
+from ..worker.data.comparison import agree, parts_for, spaced_sample
+from ..worker.data.config import Config, Derived
+from ..worker.data.layout import Array, Layout
+from ..worker.data.snapshots import Snapshot, is_array
+from ..worker.data.values import Buffer, Scratch, buffers, keys_of, leaves, map_leaves
+from ..worker.kernel.plan import Expected
 from . import strides
-from .knobs import extent
 
 
 class Resolved(NamedTuple):
@@ -113,12 +112,15 @@ class Arguments:
             if path not in known and not path.startswith(made):
                 raise ValueError(f"{where} names {path!r}, which is not in args.{near_misses(path, known)}")
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._given
+
     def require(self, names: Iterable[str], where: str) -> None:
         for name in names:
             if name not in self.names:
                 raise ValueError(f"{where} names {name!r}, which is not in args.{near_misses(name, self.names)}")
 
-    @property
+    @cached_property
     def numbers(self) -> dict[str, Any]:
         """The arguments that are plain numbers."""
         return {name: value for name, value in self._fixed.items() if isinstance(value, Number | np.generic)}

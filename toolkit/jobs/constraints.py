@@ -8,7 +8,7 @@ from types import CodeType
 from typing import Any
 
 from ..geometry.validate import near_misses
-from ..worker.config import Config
+from ..worker.data.config import Config
 
 Condition = Callable[[Config], Any]
 Constraint = Condition | str

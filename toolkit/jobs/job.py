@@ -1,50 +1,69 @@
-"""What the sweep loop and the explorer need of a `Workload` or a `Program`."""
+"""What the sweep loop and the explorer need of anything that can be measured."""
 
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from .. import __version__
-from ..schema import Row, make_row
-from ..worker.config import Config
+from ..results.rows import Row, make_row
+from ..runtime.errors import Infeasible, KernelError
+from ..worker.data.config import Config
 from ..worker.handle import Worker
 from ..worker.machine import Machine, Settings
+from ..worker.runner import Runner
 from .constraints import Constraints, by_reason, first_unmet
-from .knobs import Knob, declare
+from .knobs import Knob, Knobs, declare
 
 
 class Job(ABC):
+    """Something to measure, such as a `Workload` or a `Program`. Pass it to `measure`, `sweep`, `tune` or `explore`.
+
+    A new kind of job is a subclass that names its `runner`, and sends that requests from `measure`.
+
+    Args:
+        knobs: A list of values, or a `Knob`, for each knob that sliders and bare sweeps offer.
+        constraints: What a configuration must meet, as text or functions.
+    """
+
+    runner: ClassVar[type[Runner]]  # what it needs in the worker process
+    default_timeout_s: ClassVar[float]
     title: str
-    default_timeout_s: float
-    needs_backend: bool
     recording: str | None = None  # the sweep in data/ that the explorer shows when there is no GPU
+    goal: str | None = None  # "min" or "max", if rows are ranked by a `figure` and not by their time
 
     def __init__(self, knobs: Mapping[str, Any] | None, constraints: Constraints) -> None:
         self.knobs: dict[str, Knob] = declare(knobs)
         self.constraints = by_reason(constraints)
+
+    def __dir__(self) -> list[str]:
+        """For completion. The methods are the engine's, and a user has no need of them."""
+        return ["constraints", "knobs", "title"]
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.title}: {self.knobs}>"
 
     @abstractmethod
     def check_knob(self, name: str, value: Any) -> None:
         """Raise if this job cannot take the knob, or the value."""
 
     @abstractmethod
-    def with_defaults(self, knobs: Mapping[str, Any], machine: Machine) -> dict[str, Any]:
-        """A whole configuration, from knobs that have been checked."""
-
-    @abstractmethod
-    def fingerprint(self, config: Mapping[str, Any], machine: Machine) -> str:
+    def fingerprint(self, config: Knobs, machine: Machine) -> str:
         """Text that changes whenever a stored result stops being true of this configuration."""
 
     @abstractmethod
-    def _measure(
-        self,
-        config: Mapping[str, Any],
-        machine: Machine,
-        worker: Worker,
-        settings: Settings,
-        stop: threading.Event | None,
-    ) -> Row: ...
+    def measure(
+        self, config: Knobs, worker: Worker, settings: Settings, stop: threading.Event | None, row: Row
+    ) -> None:
+        """Fill in `row` as its columns become known. Raise a `KernelError` for any status but `ok`."""
+
+    @property
+    def defaults(self) -> Knobs:
+        return {name: knob.default for name, knob in self.knobs.items()}
+
+    def with_defaults(self, knobs: Knobs, machine: Machine) -> Knobs:
+        """A whole configuration, from knobs that have been checked."""
+        return self.defaults | knobs
 
     def values_of(self, name: str) -> list[Any]:
         """What `name=...` sweeps."""
@@ -60,32 +79,30 @@ class Job(ABC):
         """Whether a tuple is one value of the knob, and not several to try."""
         return False
 
-    def precompile(self, configs: list[dict[str, Any]], worker: Worker) -> None:  # noqa: B027
-        """Get ready for these configurations, if doing so together is quicker."""
-
-    def replaced_by(self, knobs: Iterable[str]) -> set[str]:
+    def replaced_by(self, names: Iterable[str]) -> set[str]:
         """The declared knobs that set the same thing as one of these, and so give way."""
         return set()
 
-    def constraint_values(self, config: Mapping[str, Any], machine: Machine) -> dict[str, Any]:
+    def precompile(self, configs: list[Knobs], worker: Worker) -> None:  # noqa: B027
+        """Get ready for these configurations, if doing so together is quicker."""
+
+    def constraint_values(self, config: Knobs, machine: Machine) -> dict[str, Any]:
         """What a constraint can read."""
         return {**config, "device": machine.device}
 
-    def unmet_constraint(self, config: Mapping[str, Any], machine: Machine) -> str | None:
+    def unmet_constraint(self, config: Knobs, machine: Machine) -> str | None:
         if not self.constraints:
             return None
         return first_unmet(self.constraints, Config(self.constraint_values(config, machine)))
 
-    def row(
-        self, config: Mapping[str, Any], worker: Worker, settings: Settings, stop: threading.Event | None = None
-    ) -> Row:
+    def row(self, config: Knobs, worker: Worker, settings: Settings, stop: threading.Event | None = None) -> Row:
         """Measure one whole configuration. Call it on the worker's own thread."""
         machine = worker.machine()
-        unmet = self.unmet_constraint(config, machine)
-        fields = (
-            {"status": "infeasible", "reason": unmet}
-            if unmet
-            else self._measure(config, machine, worker, settings, stop)
-        )
-        where = {"workload": self.title, "toolkit": __version__, "checked": False, **machine.columns()}
-        return make_row(config, where | fields)
+        fields = {"workload": self.title, "toolkit": __version__, "checked": False, "status": "ok", **machine.columns()}
+        try:
+            if unmet := self.unmet_constraint(config, machine):
+                raise Infeasible(unmet)
+            self.measure(config, worker, settings, stop, fields)
+        except KernelError as error:
+            fields |= {"status": error.status, "reason": str(error)}
+        return make_row(config, fields)

@@ -1,36 +1,30 @@
-"""Knobs: how they are declared, and which names and values a kernel's source can take."""
+"""Knobs: the settings that a sweep varies and a slider moves."""
 
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from ..geometry.device import WAVE_SIZES
 from ..geometry.tabulate import alternatives
-from ..geometry.validate import one_of, whole
-from ..schema import COLUMNS
+from ..results.rows import COLUMNS, plain
 
-# What `block_size=...` sweeps in a workload that does not declare it. A grid of None covers `size`.
-USUAL_VALUES: dict[str, list[Any]] = {
-    "block_size": [64, 128, 256, 512, 1024],
-    "blocks_per_cu": [None, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32],
-    "vcores_per_wgp": [1, 2, 4, 8, 16, 32, 64, 128],
-    "wave_size": list(WAVE_SIZES),
-    "launch_bounds": [False, True],
-    "cu_mode": [False, True],
-}
-
-USUAL_BLOCKS_2D = ((8, 8), (16, 8), (16, 16), (32, 8), (64, 4), (32, 16), (32, 32))
+# A value for each of some knobs. With one for every knob, it is a configuration.
+Knobs = dict[str, Any]
 
 
 class Knob:
-    """The values that sliders and sweeps offer, and the default.
+    """The values that sliders and sweeps offer for a knob, and how it acts.
 
-    With no `default` it is the first value; `wave_size` takes the device's own. `macro=False` declares a knob
-    that only the workload's functions read. It is taken to change the problem, as a size does, so that times
-    compare only among its equal values; `problem=False` says that it is a way to solve the same one.
+    Args:
+        values: What to offer.
+        default: The value when none is given. By default it is the first, and for `wave_size` the device's own.
+        macro: True, the default, for a macro or a template argument. False for a knob that only the workload's
+            functions read, or that gives the argument of its name a value.
+        problem: Whether it changes the problem, as a size does, so that times compare only among its equal values.
+            By default that is so if `macro` is false. Say False for another way to solve the same problem.
+
+    Example:
+        >>> tk.Knob([1, 2, 4], 2)
+        Knob([1, 2, 4], default=2)
     """
 
     def __init__(
@@ -51,37 +45,11 @@ def declare(knobs: Mapping[str, Any] | None) -> dict[str, Knob]:
     declared = {}
     for name, given in (knobs or {}).items():
         knob = given if isinstance(given, Knob) else Knob(given)
-        default = knob.default if knob.default is not ... else None if name == "wave_size" else knob.values[0]
+        default = knob.default
+        if default is ...:
+            default = None if name == "wave_size" else knob.values[0]
         declared[name] = Knob(knob.values, default, macro=knob.macro, problem=knob.problem)
     return declared
-
-
-def plain(value: Any) -> Any:
-    """A value as Python's own type, so that one read back from a table is the same knob."""
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, list | tuple):
-        return tuple(map(plain, value))
-    return None if value is pd.NA or value != value else value
-
-
-def extent(name: str, value: Any, least: int = 1) -> tuple[int, ...]:
-    """A count, or one for each of up to three dimensions."""
-    parts = value if isinstance(value, tuple | list) else (value,)
-    if not 1 <= len(parts) <= 3:
-        raise ValueError(f"{name}={value!r} must have 1 to 3 dimensions")
-    return tuple(whole(name, part, least) for part in parts)
-
-
-def check_launch_value(name: str, value: Any) -> None:
-    if name in ("block_size", "blocks"):
-        extent(name, value)
-    elif name in ("launch_bounds", "cu_mode"):
-        one_of(name, value, (False, True))
-    elif name == "wave_size":
-        one_of(name, whole(name, value, 1), WAVE_SIZES)
-    else:
-        whole(name, value, 1)
 
 
 def check_name(name: str) -> None:

@@ -13,15 +13,16 @@ from math import isfinite, nan
 from typing import Any
 
 from ..geometry.validate import one_of, whole
-from ..runtime.errors import Crashed, KernelError, TimedOut, Wrong
-from ..schema import LAUNCH_KNOBS, Row
+from ..results.rows import LAUNCH_KNOBS, Row
+from ..runtime.errors import Crashed, TimedOut, Wrong
+from ..worker.data.snapshots import digest_of
 from ..worker.handle import Worker
 from ..worker.machine import Machine, Settings
+from ..worker.program_runner import Finished, ProgramRunner, RunProgram
 from ..worker.sampling import is_hopeless, summarise
-from ..worker.snapshots import digest_of
 from .constraints import Constraints
 from .job import Job
-from .knobs import check_name
+from .knobs import Knobs, check_name
 
 _US_PER_UNIT = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 # Inherited variables that change how a GPU program runs, so that a stored row does not outlast a change to one.
@@ -38,16 +39,34 @@ def _text(value: Any) -> str:
     return str(int(value) if isinstance(value, bool) else value)
 
 
-class Program(Job):
-    """A command to measure, run with no shell. A knob of None leaves its variable unset.
+def _pattern(text: str | None) -> re.Pattern[str] | None:
+    return None if text is None else re.compile(text, re.MULTILINE)
 
-    It is timed as a whole, unless `figure` is a regular expression whose one group captures a number in its
-    output; the last match counts. With a `unit` (s, ms, us or ns) that number is the time. Otherwise `goal`
-    says whether `min` or `max` is best. A run whose output lacks the pattern `expect` is `wrong`.
+
+class Program(Job):
+    """An executable to measure, whose knobs are environment variables. A knob of None leaves its variable unset.
+
+    Args:
+        command: The program and its arguments, as a list. No shell is used.
+        figure: A regular expression whose one group captures a number in the output; the last match counts. By
+            default the program is timed as a whole.
+        unit: If the figure is a time: `"s"`, `"ms"`, `"us"` or `"ns"`.
+        goal: If it is not: whether `"min"` or `"max"` is best.
+        expect: A regular expression that the output must match, or else the row is `wrong`.
+        repeats: The runs for each configuration; 3 by default.
+        env: Variables to set for every run, besides those of this process.
+        cwd: The folder to run in; by default the current one.
+        knobs: A list of values, or a `Knob`, for each variable that sliders and bare sweeps offer.
+        constraints: What a configuration must meet, as text or functions.
+
+    Example:
+        >>> job = tk.Program(["sh", "-c", "echo took $((100 / THREADS)) ms"], figure=r"took (\\S+) ms", unit="ms")
+        >>> tk.best(tk.sweep(job, THREADS=[1, 4])).THREADS
+        4
     """
 
+    runner = ProgramRunner
     default_timeout_s = 60.0
-    needs_backend = False
 
     def __init__(
         self,
@@ -68,17 +87,12 @@ class Program(Job):
             raise TypeError(f"command={command!r} must be a list such as ['./app', 'input']: no shell is used")
         self.command, self.cwd = [str(part) for part in command], os.path.abspath(cwd)
         self.env = {name: _text(value) for name, value in (env or {}).items()}
-        first = self.command[0]
-        found = shutil.which(os.path.join(self.cwd, first) if os.sep in first else first, path=self.env.get("PATH"))
-        if not found:
-            raise FileNotFoundError(f"{first} is not an executable file, in {self.cwd} or on PATH")
-        self._executable, self.title = os.path.abspath(found), os.path.basename(first)
-        self.figure, self.expect = (
-            None if text is None else re.compile(text, re.MULTILINE) for text in (figure, expect)
-        )
+        self._executable, self.title = self._find_executable(), os.path.basename(self.command[0])
+        self.figure, self.expect = _pattern(figure), _pattern(expect)
         if self.figure and self.figure.groups != 1:
             raise ValueError(f"figure={figure!r} must have one group, around the number: r'took (\\S+) ms'")
-        if (unit is not None) + (goal is not None) != (figure is not None):
+        meanings = [each for each in (unit, goal) if each is not None]
+        if len(meanings) != (0 if figure is None else 1):
             raise ValueError("figure= needs either unit= (it is a time) or goal='min' or 'max', and they need it")
         self.unit = unit and one_of("unit", unit, _US_PER_UNIT)
         self.goal = goal and one_of("goal", goal, ("min", "max"))
@@ -87,15 +101,22 @@ class Program(Job):
             for value in knob.values:
                 self.check_knob(name, value)
 
+    def _find_executable(self) -> str:
+        name = self.command[0]
+        found = shutil.which(os.path.join(self.cwd, name) if os.sep in name else name, path=self.env.get("PATH"))
+        if not found:
+            raise FileNotFoundError(f"{name} is not an executable file, in {self.cwd} or on PATH")
+        return os.path.abspath(found)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), "command", "cwd", "env"]
+
     def check_knob(self, name: str, value: Any) -> None:
         if name in LAUNCH_KNOBS:
             raise ValueError(f"{name} is a kernel's knob; a program's are variables, such as OMP_NUM_TEAMS")
         check_name(name)
         if not isinstance(value, int | float | str | None) or "\0" in str(value):
             raise TypeError(f"{name}={value!r} must be a number, text or None")
-
-    def with_defaults(self, knobs: Mapping[str, Any], machine: Machine) -> dict[str, Any]:
-        return {name: knob.default for name, knob in self.knobs.items()} | dict(knobs)
 
     def _environment(self, config: Mapping[str, Any]) -> dict[str, str]:
         return {name: _text(value) for name, value in {**os.environ, **self.env, **config}.items() if value is not None}
@@ -109,57 +130,47 @@ class Program(Job):
         reading = ([pattern and pattern.pattern for pattern in (self.figure, self.expect)], self.unit, self.goal)
         return digest_of(self.command, self.cwd, digests, sorted(env), reading, self.repeats)
 
-    def _read(self, run: Row, timeout_s: float) -> tuple[float, float]:
-        """One run's time in µs, and its figure."""
-        if "status" in run:
-            raise Crashed(run["reason"])
-        output, status = run["output"], run["exit_status"]
-        if run["elapsed_s"] >= timeout_s:
+    def _require_success(self, run: Finished, timeout_s: float) -> None:
+        if run.elapsed_s >= timeout_s:
             raise TimedOut(f"was still running after {timeout_s:g} s; its process group was ended")
-        if status:
+        if run.exit_status:
+            status = run.exit_status
             ending = f"was ended by {signal.strsignal(-status)}" if status < 0 else f"exited with status {status}"
-            raise Crashed(f"{ending}: {output[-300:].strip()}".removesuffix(": "))
-        if self.expect and not self.expect.search(output):
+            raise Crashed(f"{ending}: {run.output[-300:].strip()}".removesuffix(": "))
+        if self.expect and not self.expect.search(run.output):
             raise Wrong(f"the output does not match {self.expect.pattern!r}")
+
+    def _figure_in(self, output: str) -> float:
         if not self.figure:
-            return run["elapsed_s"] * 1e6, nan
+            return nan
         try:
             figure = float(self.figure.findall(output)[-1])
         except (IndexError, ValueError):
             raise Wrong(f"{self.figure.pattern!r} finds no number in the output: {output[-200:]!r}") from None
         if not isfinite(figure) or (self.unit and figure <= 0):
             raise Wrong(f"the program reported {figure}, which cannot be a measurement")
-        return figure * _US_PER_UNIT[self.unit] if self.unit else run["elapsed_s"] * 1e6, figure
+        return figure
 
-    def _measure(
-        self,
-        config: Mapping[str, Any],
-        machine: Machine,
-        worker: Worker,
-        settings: Settings,
-        stop: threading.Event | None,
-    ) -> Row:
+    def measure(
+        self, config: Knobs, worker: Worker, settings: Settings, stop: threading.Event | None, row: Row
+    ) -> None:
         if settings.cache != "warm":
             raise ValueError("cache='cold' is for kernels: a program's caches cannot be flushed from outside")
-        settings_text = [f"{name}={shlex.quote(_text(value))}" for name, value in config.items() if value is not None]
-        fields: Row = {
-            "launch": " ".join([*settings_text, shlex.join(self.command)]),
-            "checked": bool(self.expect),
-            "timer": "the program's own" if self.unit else "wall clock",
-            "status": "ok",
-        }
-        runs = []
-        try:
-            for _ in range(self.repeats):
-                run = worker.call(
-                    "run", self.command, self._environment(config), self.cwd, settings.timeout_s, stop=stop
-                )
-                runs.append(self._read(run, settings.timeout_s))
-                if not self.goal and is_hopeless(min(time_us for time_us, _ in runs), settings.best_us):
-                    fields["reason"] = f"dropped early: {runs[0][0] / settings.best_us:.0f}x the best so far"
-                    break
-        except KernelError as error:
-            return fields | {"status": error.status, "reason": str(error)}
-        time, figure = (summarise(values) for values in zip(*runs, strict=True))
-        fields |= {"time_us": time.median, "noise": time.noise, "samples": time.samples}
-        return fields | ({"noise": figure.noise, "figure": figure.median, "goal": self.goal} if self.goal else {})
+        variables = [f"{name}={shlex.quote(_text(value))}" for name, value in config.items() if value is not None]
+        row["launch"] = " ".join([*variables, shlex.join(self.command)])
+        row |= {"checked": bool(self.expect), "timer": "the program's own" if self.unit else "wall clock"}
+        request = RunProgram(self.command, self._environment(config), self.cwd, settings.timeout_s)
+        times_us, figures = [], []
+        for _ in range(self.repeats):
+            run = worker.call(request, stop=stop)
+            self._require_success(run, settings.timeout_s)
+            figures.append(self._figure_in(run.output))
+            times_us.append(figures[-1] * _US_PER_UNIT[self.unit] if self.unit else run.elapsed_s * 1e6)
+            if not self.goal and is_hopeless(min(times_us), settings.best_us):
+                row["reason"] = f"dropped early: {min(times_us) / settings.best_us:.0f}x the best so far"
+                break
+        time = summarise(times_us)
+        row |= {"time_us": time.median, "noise": time.noise, "samples": time.samples}
+        if self.goal:
+            figure = summarise(figures)
+            row |= {"noise": figure.noise, "figure": figure.median, "goal": self.goal}

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
-from ..worker.layout import Layout, c_strides
-from ..worker.values import leaves
+from ..worker.data.layout import Layout, c_strides
+from ..worker.data.values import leaves
 
 _STRIDE_NAME = re.compile(r"stride|pitch|(\b|_)(ld|inc)\w{0,3}\b|(\b|_)nb\d", re.IGNORECASE)
 

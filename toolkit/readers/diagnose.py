@@ -1,7 +1,6 @@
 """Which of an application's launches waste the GPU, and what to try. All but the times is modelled."""
 
 from math import ceil, nan
-from typing import Any
 
 import pandas as pd
 
@@ -9,9 +8,8 @@ from ..geometry.catalogue import spec
 from ..geometry.device import DeviceSpec
 from ..geometry.occupancy import Occupancy, occupancy, split_registers, suggest_block_size
 from ..geometry.openmp import OPENMP_MODES, OPENMP_RULES, openmp_grid
+from ..results.rows import Row
 from .launches import RESOURCES
-
-Launch = dict[str, Any]
 
 # Below these, a figure is worth a finding.
 LOW_OCCUPANCY, POOR_ROUNDS = 0.5, 0.85
@@ -40,17 +38,15 @@ def _usual_launches(launches: pd.DataFrame) -> pd.DataFrame:
     return table.astype({"kernel": str})
 
 
-def _resources(launch: Launch) -> Launch:
+def _resources(launch: Row) -> Row:
     """Those that are known. Leaving one out can only overstate the occupancy."""
-    given: Launch = {
-        name: int(launch[name]) for name in ("registers", "agprs", "sgprs", "shared_bytes") if name in launch
-    }
+    given: Row = {name: int(launch[name]) for name in ("registers", "agprs", "sgprs", "shared_bytes") if name in launch}
     if "registers" in given and not given.get("agprs"):  # the count may be a total
         given |= split_registers(given["registers"])
     return given
 
 
-def _findings(launch: Launch, device: DeviceSpec, found: Occupancy, exact: bool) -> list[tuple[str, str]]:
+def _findings(launch: Row, device: DeviceSpec, found: Occupancy, exact: bool) -> list[tuple[str, str]]:
     """What is wrong and what to try, the likeliest gain first."""
     blocks, threads, cus, wave = launch["blocks"], launch["block_size"], device.count(), device.wave_size
     held = int(found.blocks_per_cu * cus)
@@ -117,7 +113,7 @@ def _findings(launch: Launch, device: DeviceSpec, found: Occupancy, exact: bool)
     return findings
 
 
-def _openmp_rules(launch: Launch, device: DeviceSpec) -> Launch:
+def _openmp_rules(launch: Row, device: DeviceSpec) -> Row:
     """Which rule sets give this grid with no clause or variable set, and what the others would launch."""
     if launch.get("mode") not in OPENMP_MODES or launch["mode"] == "bare" or "trip_count" not in launch:
         return {}
@@ -129,7 +125,7 @@ def _openmp_rules(launch: Launch, device: DeviceSpec) -> Launch:
         grids = {}
         for rules in OPENMP_RULES:
             try:
-                given: Launch = {
+                given: Row = {
                     "reduction_bytes": reduction_bytes,
                     "max_threads": launch.get("max_threads"),
                     "env": {},
@@ -148,7 +144,7 @@ def _openmp_rules(launch: Launch, device: DeviceSpec) -> Launch:
     }
 
 
-def _diagnosis(launch: Launch, device: DeviceSpec) -> Launch:
+def _diagnosis(launch: Row, device: DeviceSpec) -> Row:
     blocks, threads, cus = launch["blocks"], launch["block_size"], device.count()
     found = occupancy(device, threads, **_resources(launch))
     exact, held = "registers" in launch and "shared_bytes" in launch, int(found.blocks_per_cu * cus)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..schema import COLUMNS, Row, make_row, to_table
+from ..results.rows import COLUMNS, Row, make_row, to_table
 from .launches import FilePath, open_text
 
 _STATUS = {"CompilationFailedConfig": "compile_error", "InvalidConfig": "infeasible"}

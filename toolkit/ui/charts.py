@@ -6,7 +6,7 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from ..schema import knob_names
+from ..results.rows import knob_names
 from .style import BEST, CURRENT, MODELLED, Layers, label, series_colour, title, value_label
 
 WIDTH, HEIGHT = 560, 240

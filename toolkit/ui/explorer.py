@@ -8,17 +8,19 @@ from typing import Any
 import ipywidgets as widgets
 import pandas as pd
 
-from ..experiment.session import Session, split_options
+from ..experiment.session import RunOptions, Session
 from ..experiment.space import axes_of
-from ..experiment.store import recorded_rows
 from ..geometry.device import DeviceSpec
 from ..jobs.job import Job
-from ..jobs.knobs import USUAL_VALUES, Knob, declare, plain
-from ..jobs.workload import Workload
+from ..jobs.kernel.knob_rules import USUAL_VALUES
+from ..jobs.kernel.workload import Workload
+from ..jobs.knobs import Knob, declare
+from ..results.rows import Row, cost, plain, to_table
+from ..results.store import StorePath, recorded_rows
 from ..runtime.errors import Infeasible
 from ..runtime.waves import dispatch
-from ..schema import Row, cost, to_table
 from ..worker.machine import Machine
+from ..worker.sampling import PRECISION_US
 from .controls import UNSET, LatestWins, control, paragraph, values_of
 from .explorer_chart import curve_data, explorer_chart, placement_data
 from .live_chart import LiveChart
@@ -47,7 +49,7 @@ def _wave_obstacle(job: Job, device: DeviceSpec | None) -> str | None:
     if not isinstance(job, Workload) or device is None:
         return None
     try:
-        dispatch(device, 32 + 64 - device.wave_size).require(job.source.uses_wave_header)
+        dispatch(device, 32 + 64 - device.wave_size).require(job.planner.source.uses_wave_header)
     except Infeasible as error:
         return str(error)
     return None
@@ -68,9 +70,9 @@ def _verdict(row: Row) -> str:
 class Explorer(widgets.VBox):
     """`controls` maps each knob to its widget, `history` is every run so far, and `wait` blocks until idle."""
 
-    def __init__(self, job: Job, knobs: Mapping[str, Any], options: Mapping[str, Any]) -> None:
+    def __init__(self, job: Job, knobs: Mapping[str, Any], options: RunOptions) -> None:
         self._job, self._options = job, options
-        machine = Session(job, **options).machine
+        machine = Session(job, options).machine
         self._knobs = _knobs_to_show(job, knobs, machine)
         if not self._knobs:
             raise ValueError("there is no knob to move: name one, as in tk.explore(program, OMP_NUM_TEAMS=[8, 16])")
@@ -163,7 +165,7 @@ class Explorer(widgets.VBox):
                 if len(points) == 1 or point == self._point(self.config):
                     self.message.value = _verdict(row)
 
-        session = Session(self._job, **self._options)
+        session = Session(self._job, self._options)
         self._sessions.add(session)
         try:
             session.run(points, finished)
@@ -202,7 +204,33 @@ class Explorer(widgets.VBox):
         super().close()
 
 
-def explore(job: Job, /, **knobs: Any) -> Explorer:
-    """Controls for a job's knobs. Each keyword adds a knob or gives one other values, or is an option of `sweep`."""
-    options, knobs = split_options(knobs)
-    return Explorer(job, knobs, options)
+def explore(
+    job: Job,
+    /,
+    *,
+    timeout: float | None = None,
+    cache: str = "warm",
+    precision_us: float = PRECISION_US,
+    store: StorePath | None = None,
+    client: Any = None,
+    **knobs: Any,
+) -> Explorer:
+    """Controls for a job's knobs. Each move reruns, checks and times the job, and updates a chart.
+
+    Args:
+        job: A `Workload` or a `Program`.
+        timeout: Seconds for a kernel's launches, without compiling (10 by default), or for a program's run (60).
+        cache: `"warm"`, the default, or `"cold"` to flush the GPU's caches before each sample.
+        precision_us: The standard error to sample down to; 0.05 by default, which above 5 µs means 1%.
+        store: A file that each row is saved in as it finishes, and whose rows are reused.
+        client: A Dask client to run on.
+        **knobs: A list or a `Knob` for each knob to add, or to give other values.
+
+    Example:
+        >>> explorer = tk.explore(tk.reduction(1000), block_size=[64, 128])
+        >>> explorer.controls["block_size"].value = 64
+        >>> explorer.wait()
+        >>> explorer.history.block_size.tolist()[-1]
+        64
+    """
+    return Explorer(job, knobs, RunOptions(timeout, cache, precision_us, store, client))

@@ -10,8 +10,8 @@ from typing import Any
 
 import altair as alt
 
-from ..jobs.knobs import extent
-from ..schema import Row, cost
+from ..geometry.validate import extent
+from ..results.rows import Row, cost
 from .style import BEST, CURRENT, FAILED, MEASURED, MODELLED, Layers, label, value_label
 
 Rows = list[dict[str, Any]]

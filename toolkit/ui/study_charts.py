@@ -7,12 +7,12 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from ..experiment.region_trace import RegionTrace
 from ..geometry.catalogue import spec
 from ..geometry.device import DeviceSpec, has_wgps
 from ..geometry.occupancy import occupancy
-from ..kernels.openmp import Rule, openmp_choices
-from ..kernels.recording import Recording
-from ..schema import device_of
+from ..results.rows import device_of
+from ..studies.openmp.study import Rule, openmp_choices
 from .charts import HEIGHT, WIDTH, heat_map
 from .style import BEST, CURRENT, FAILED, MEASURED, MODELLED, SERIES, Layers, label, provenance_of, series_colour
 
@@ -95,7 +95,7 @@ def openmp_heat_map(
     return heat_map(rows, "blocks_per_cu", "block_size", picks=picks, heading=f"{shape}, {items:,} iterations")
 
 
-def timeline(recording: Recording, workers: int = 24) -> alt.Chart:
+def timeline(recording: RegionTrace, workers: int = 24) -> alt.Chart:
     """The regions of some evenly spaced workers, up to the first few thousand."""
     regions = recording.regions.query("region != 'worker'")
     everyone = regions["worker"].unique()

@@ -7,7 +7,7 @@ import altair as alt
 import pandas as pd
 
 from ..geometry.openmp import OPENMP_RULES
-from ..kernels.overhead import GPU_SHARING, HOST_SHARING
+from ..studies.overhead.study import GPU_SHARING, HOST_SHARING
 
 # What Altair says that layering gives.
 Layers = alt.LayerChart | alt.FacetChart

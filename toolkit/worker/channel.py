@@ -2,16 +2,19 @@
 
 import io
 import os
-import pickle
 import socket
 import time
 from multiprocessing.connection import Connection
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
-from .layout import Array, Layout
-from .snapshots import Snapshot
+from .data.layout import Array, Layout
+from .data.snapshots import Snapshot
+from .messages import Entered, Message, Phase
+
+_ANNOUNCE_AGAIN_S = 0.01
 
 
 def _stub(token: str, layout: Layout) -> Snapshot:
@@ -20,34 +23,46 @@ def _stub(token: str, layout: Layout) -> Snapshot:
     return snapshot
 
 
-class _Pickler(pickle.Pickler):
+class _Pickler(cloudpickle.Pickler):
+    """Leaves a snapshot's data behind."""
+
     def reducer_override(self, value: Any) -> Any:
-        return (_stub, (value.token, value.layout)) if isinstance(value, Snapshot) else NotImplemented
+        if isinstance(value, Snapshot):
+            return _stub, (value.token, value.layout)
+        return super().reducer_override(value)
 
 
 class Channel:
+    """One end of the socket between a caller and its worker."""
+
     def __init__(self, end: socket.socket) -> None:
         end.settimeout(None)
         self._socket = end
-        self._entered = 0.0
-        self._phase = ""
         self._messages = Connection(os.dup(end.fileno()))
-        self.receive, self.poll = self._messages.recv, self._messages.poll
+        self._phase: Phase | None = None
+        self._entered_at = 0.0
 
-    def send(self, *message: Any) -> None:
-        self._phase = ""
+    def poll(self, timeout_s: float) -> bool:
+        return self._messages.poll(timeout_s)
+
+    def receive(self) -> Message:
+        return self._messages.recv()
+
+    def send(self, message: Message) -> None:
+        self._phase = None
         buffer = io.BytesIO()
-        _Pickler(buffer, pickle.HIGHEST_PROTOCOL).dump(message)
+        _Pickler(buffer).dump(message)
         self._messages.send_bytes(buffer.getbuffer())
 
-    def enter(self, phase: str, fields: dict[str, Any] | None = None) -> None:
+    def enter(self, phase: Phase, known: object = None) -> None:
         """Restart the caller's clock for a phase, and tell it what is known in case this process dies.
 
         Each message wakes the caller, so a phase that was entered a moment ago is not announced again.
         """
-        if fields or phase != self._phase or time.monotonic() > self._entered + 0.01:
-            self.send("phase", (phase, fields or {}))
-            self._phase, self._entered = phase, time.monotonic()
+        is_fresh = phase == self._phase and time.monotonic() < self._entered_at + _ANNOUNCE_AGAIN_S
+        if known is not None or not is_fresh:
+            self.send(Entered(phase, known))
+            self._phase, self._entered_at = phase, time.monotonic()
 
     def send_data(self, snapshot: Snapshot) -> None:
         self._socket.sendall(snapshot.memory.data)
@@ -56,7 +71,8 @@ class Channel:
         data = np.empty(data_bytes, np.uint8)
         rest = data.data
         while rest:
-            if not (count := self._socket.recv_into(rest, 0, socket.MSG_WAITALL)):
+            count = self._socket.recv_into(rest, 0, socket.MSG_WAITALL)
+            if not count:
                 raise EOFError
             rest = rest[count:]
         return data

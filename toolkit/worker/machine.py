@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from math import inf
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..geometry.device import DeviceSpec
 from ..geometry.validate import one_of
 from .sampling import PRECISION_US
+
+if TYPE_CHECKING:
+    from .kernel.observers import Observer
 
 
 class Machine(NamedTuple):
@@ -20,9 +23,17 @@ class Machine(NamedTuple):
     twins: tuple[int, ...] = (0,)  # the indices of this node's GPUs of the same kind
     max_shared_bytes: int = 0  # the most LDS that a block may have
 
-    def columns(self) -> dict[str, Any]:
-        target = {"arch": self.device.arch, "compute_units": self.device.compute_units} if self.device else {}
-        return {"device": self.name, "backend": self.backend, "driver": self.driver, **target}
+    @property
+    def gpu(self) -> DeviceSpec:
+        """The device, for a job that is known to have one."""
+        assert self.device
+        return self.device
+
+    def columns(self) -> dict[str, object]:
+        columns: dict[str, object] = {"device": self.name, "backend": self.backend, "driver": self.driver}
+        if self.device:
+            columns |= {"arch": self.device.arch, "compute_units": self.device.compute_units}
+        return columns
 
 
 @dataclass(frozen=True)
@@ -33,7 +44,7 @@ class Settings:
     cache: str = "warm"
     precision_us: float = PRECISION_US
     best_us: float = inf  # the best time so far, beside which a far slower configuration is not repeated
-    fetch: bool = False  # whether to send back the arrays that the kernel may write
+    observers: "tuple[Observer, ...]" = ()
 
     def __post_init__(self) -> None:
         one_of("cache", self.cache, ("warm", "cold"))

@@ -2,22 +2,27 @@
 
 import os
 import pickle
+import pkgutil
 import signal
 import socket
 import threading
 import time
 import traceback
 from contextlib import suppress
-from typing import Any
 
+from ..runtime.errors import KernelError
 from .channel import Channel
+from .messages import Call, Done, Raised
+from .runner import Runner
 
 # A worker gives back its spare device memory after a pause, and its uploads too once it is idle.
 PAUSE_S, IDLE_S = 2, 120
 
 
 def _portable(error: Exception) -> Exception:
-    error.add_note("In the worker process:\n" + "".join(traceback.format_tb(error.__traceback__)[-2:]).rstrip())
+    """An error that can be sent, with a note of where it was raised if it is no ordinary failure of a kernel."""
+    if not isinstance(error, KernelError):
+        error.add_note("In the worker process:\n" + "".join(traceback.format_tb(error.__traceback__)[-2:]).rstrip())
     try:
         return pickle.loads(pickle.dumps(error))
     except Exception:
@@ -31,37 +36,36 @@ def _exit_with(parent_pid: int) -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _make_bench(channel: Channel, gpu_index: str) -> Any:
-    if gpu_index == "None":
-        from .program_bench import ProgramBench
+def _next_call(channel: Channel, runner: Runner) -> Call:
+    # Not between rows: freeing device memory just before a timing can disturb it.
+    if not channel.poll(PAUSE_S):
+        runner.release_memory()
+        if not channel.poll(IDLE_S):
+            runner.keep_only(set())
+            runner.release_memory()
+    call = channel.receive()
+    assert isinstance(call, Call)
+    return call
 
-        return ProgramBench(channel)
-    from .bench import Bench
 
-    return Bench(channel, int(gpu_index))
-
-
-def serve(descriptor: str, parent_pid: str, gpu_index: str) -> None:
+def serve(descriptor: str, parent_pid: str, runner_name: str, device_index: str) -> None:
+    """Answer requests until the caller goes. The arguments come from the command line."""
     threading.Thread(target=_exit_with, args=[int(parent_pid)], daemon=True).start()
     os.set_inheritable(int(descriptor), False)
     channel = Channel(socket.socket(fileno=int(descriptor)))
     try:
-        bench = _make_bench(channel, gpu_index)
+        runner: Runner = pkgutil.resolve_name(runner_name)(channel, int(device_index))
     except Exception as error:
-        return channel.send("raised", _portable(error))
+        channel.send(Raised(_portable(error)))
+        return
     with suppress(EOFError, ConnectionError):
-        channel.send("done", bench.machine)
+        channel.send(Done(runner.machine))
         while True:
-            # Not between rows: freeing device memory just before a timing can disturb it.
-            if not channel.poll(PAUSE_S):
-                bench.release_memory()
-                if not channel.poll(IDLE_S):
-                    bench.keep_only(set())
-                    bench.release_memory()
-            method, arguments, live_tokens = channel.receive()
-            bench.keep_only(live_tokens)
+            call = _next_call(channel, runner)
+            runner.keep_only(call.live_tokens)
+            outcome: Done | Raised
             try:
-                reply = "done", getattr(bench, method)(*arguments)
+                outcome = Done(call.request.answer(runner))
             except Exception as error:
-                reply = "raised", _portable(error)
-            channel.send(*reply)
+                outcome = Raised(_portable(error))
+            channel.send(outcome)

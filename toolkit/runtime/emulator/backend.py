@@ -53,8 +53,8 @@ def _static_shared_bytes(library: str, kernels: Sequence[str]) -> list[int]:
     return [sum(size for variable, size in sizes.items() if not is_anothers(variable, kernel)) for kernel in plain]
 
 
-class _Launch(ctypes.Structure):
-    """`Launch` in scheduler.cpp."""
+class _GridRun(ctypes.Structure):
+    """`GridRun` in scheduler.cpp."""
 
     _fields_ = (
         *((name, ctypes.c_void_p) for name in ("kernel", "arguments", "buffers")),
@@ -148,7 +148,7 @@ class Emulator(Backend):
         values = [np.array(np.uintp(a.ctypes.data) if isinstance(a, np.ndarray) else a) for a in arguments]
         addresses = np.array([value.ctypes.data for value in values], np.uintp)
         resident = self.device.count() * min(_BLOCKS_PER_CU, _THREADS_PER_CU // prod(block))
-        launch = _Launch(
+        launch = _GridRun(
             ctypes.cast(getattr(library, entry), ctypes.c_void_p),
             addresses.ctypes.data,
             ranges.ctypes.data,

@@ -58,7 +58,7 @@ struct Range {
 };
 
 // backend.py fills this in.
-struct Launch {
+struct GridRun {
   void (*kernel)(void**);
   void** arguments;
   Range* buffers;
@@ -84,7 +84,7 @@ struct Lane {
 };
 
 struct Block {
-  Launch* launch;
+  GridRun* launch;
   uint3 place;
   Lane lanes[MAX_THREADS];
   Lane* running;
@@ -272,7 +272,7 @@ uint3 unflatten(u64 index, uint3 shape) {
 }
 
 void* run_blocks(void* data) {
-  Launch& launch = *(Launch*)data;
+  GridRun& launch = *(GridRun*)data;
   if (!(here = swap_spare(nullptr))) here = (Block*)calloc(1, sizeof(Block));
   Block& b = *here;
   const Module module = module_of(launch.kernel);
@@ -297,7 +297,7 @@ void* run_blocks(void* data) {
 
 extern "C" {
 
-void tk_launch(Launch* launch) {
+void tk_launch(GridRun* launch) {
   word* threads = (word*)calloc(launch->resident_blocks, sizeof(word));
   unsigned count = 0;
   while (count + 1 < launch->resident_blocks && !pthread_create(threads + count, nullptr, run_blocks, launch)) count++;

@@ -8,7 +8,7 @@ from functools import lru_cache
 from ...geometry.device import has_wgps
 from ..errors import CompileError, Infeasible
 from ..variant import Variant
-from .advice import advice_on, missing_headers
+from .complaints import advice_on, missing_headers
 from .declarations import Brace, Declaration, Document
 from .dialect import TAKEN_NAMES, header, headers_for, waits_for_the_grid, without_foreign_assembly
 from .kernels import kernels_named, no_such_kernel, qualified_name

@@ -1,0 +1,156 @@
+"""A hash table's memory and launches, which the map, the set and the multimap share."""
+
+from functools import cache
+from math import ceil, sqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..geometry.device import DeviceSpec
+from ..runtime.backend import Backend
+from ..runtime.source.files import Source, shipped
+from ..runtime.variant import Variant, shipped_source
+from ..runtime.waves import dispatch
+
+BLOCK_SIZE = 256
+# As in hash_bulk.cu.
+REGION_BYTES, BULK_THREADS, MOST_BINS = 32 * 1024, 512, 512
+# Bulk insert pays once the table is well beyond the cache, and the batch fills this share of its slots.
+BULK_TABLE_BYTES, BULK_SHARE = 2**26, 0.08
+SIZE, REFUSED, ROWS, LEFTOVERS = range(4)  # in `Counters`
+NULL = np.uint64(0)
+
+KERNELS = {
+    "": ("insert", "insert_undoably", "find", "probe_lengths", "erase", "retrieve_all"),
+    "hash_bulk.cu": ("sort_coarsely", "sort_finely", "build_regions", "insert_leftovers"),
+    "hash_multi.cu": ("append", "count_matches", "retrieve"),
+}
+
+
+class BucketLayout(NamedTuple):
+    key_bytes: int
+    value_bytes: int  # 0 for a set
+    bucket_bytes: int
+    lanes: int  # that read one bucket together
+    item_bytes: int = 4  # a multimap's values
+
+    @property
+    def slot_bytes(self) -> int:
+        return self.key_bytes if not self.value_bytes else 8 if self.key_bytes + self.value_bytes == 8 else 16
+
+    @property
+    def macros(self) -> tuple[tuple[str, str], ...]:
+        return tuple((name.upper(), str(value)) for name, value in self._asdict().items())
+
+    def variant(self, part: str, device: DeviceSpec, wave_size: int | None) -> Variant:
+        return Variant(compiled_source(part), KERNELS[part], dispatch(device, wave_size), self.macros)
+
+
+def _files(parts: tuple[str, ...]) -> list[str]:
+    return [f"arrays/{file}" for file in ("hash_table.cu", *filter(None, parts))]
+
+
+def source(*parts: str) -> str:
+    return "".join(map(shipped, _files(parts)))
+
+
+def compiled_source(*parts: str) -> Source:
+    return shipped_source(*_files(parts))
+
+
+@cache
+def _launchers(backend: Backend, layout: BucketLayout, part: str, wave_size: int | None) -> dict[str, Any]:
+    return {kernel.name: kernel.launch for kernel in backend.compile(layout.variant(part, backend.device, wave_size))}
+
+
+def geometry(capacity: int, load_factor: float, layout: BucketLayout) -> tuple[int, int]:
+    """The buckets, and those in a region. The load counts the overflow bits as well as the slots."""
+    slots = layout.bucket_bytes // layout.slot_bytes
+    buckets = max(ceil(capacity * layout.slot_bytes / load_factor / (layout.bucket_bytes + 0.5)), capacity // slots + 2)
+    # Only a table large enough for bulk insert has regions.
+    region = REGION_BYTES // layout.bucket_bytes if buckets * layout.bucket_bytes >= BULK_TABLE_BYTES else 1
+    buckets = -(-buckets // region) * region
+    if buckets >= 2**31:
+        raise ValueError(f"capacity={capacity} needs {buckets} buckets, and the limit is {2**31 - 1}")
+    return buckets, region
+
+
+def memory(buckets: int, layout: BucketLayout) -> tuple[int, int]:
+    """The 32-bit words of the slots, with the one extra, and of the overflow bits."""
+    return (buckets * layout.bucket_bytes + 16) // 4, -(-buckets // 8)
+
+
+def _room(mean: float) -> int:
+    """For a bin of random keys: six standard deviations over the mean."""
+    return int(mean + 6 * sqrt(mean) + 32) // 16 * 16
+
+
+class Table:
+    def __init__(
+        self, backend: Backend, layout: BucketLayout, capacity: int, load_factor: float, wave_size: int | None
+    ) -> None:
+        self.backend, self.layout, self._wave_size = backend, layout, wave_size
+        self._buckets, self._region = geometry(capacity, load_factor, layout)
+        self._kernels = dict(_launchers(backend, layout, "", wave_size))
+        self._most_blocks = backend.device.count() * (8 if backend.name != "emulator" else 1)
+        slot_words, overflow_words = memory(self._buckets, layout)
+        self.slots = backend.xp.full(slot_words, 0xFFFFFFFF, np.uint32)
+        self.overflow, self.counters = (backend.xp.zeros(overflow_words, np.uint32), backend.xp.zeros(5, np.uint64))
+        self.spare_slots = self._buckets * layout.bucket_bytes // layout.slot_bytes - capacity
+        self.set_state()
+
+    def set_state(self, *, erased: bool = False, hinted: bool = False) -> None:
+        """`erased` and `hinted` are as in hash_table.cu, which also says how they are packed."""
+        self.erased = erased
+        shape = np.uint64(self._buckets | (self._region - 1) << 32 | hinted << 62 | erased << 63)
+        self.arguments = self.slots, self.overflow, self.counters, shape
+
+    def _kernel(self, name: str) -> Any:
+        if name not in self._kernels:
+            part = next(part for part, names in KERNELS.items() if name in names)
+            self._kernels |= _launchers(self.backend, self.layout, part, self._wave_size)
+        return self._kernels[name]
+
+    def run(self, name: str, threads: int, *arguments: Any, thread_each: bool = False) -> None:
+        """Launch a grid-stride kernel that has work for `threads`.
+
+        `thread_each` is quicker for searches, since a block that loops waits for its longest on every round.
+        """
+        blocks = min(threads // BLOCK_SIZE + 1, 2**23 if thread_each else self._most_blocks)
+        self._kernel(name)((blocks,), (BLOCK_SIZE,), (*self.arguments, *arguments))
+
+    def counter(self, which: int) -> int:
+        return int(self.backend.to_host(self.counters)[which])
+
+    def clear_counter(self, which: int) -> None:
+        self.counters[which : which + 1].fill(0)
+
+    def insert(self, keys: Any, values: Any) -> None:
+        """Insert a batch that is sure to fit."""
+        n, regions = keys.size, self._buckets // self._region
+        large = self._region > 1 and n * self.layout.slot_bytes >= BULK_SHARE * self.slots.nbytes
+        if large and not self.erased and regions <= MOST_BINS**2 and n < 2**31:
+            try:
+                return self._insert_in_bulk(keys, values, regions)
+            except MemoryError:
+                pass  # the ordinary path needs no scratch
+        self.run("insert", n, keys, values, np.int64(n), thread_each=True)
+
+    def _insert_in_bulk(self, keys: Any, values: Any, regions: int) -> None:
+        n, xp, slot_bytes = keys.size, self.backend.xp, self.layout.slot_bytes
+        shift = (regions - 1).bit_length() // 2
+        coarse_bins, tile = -(-regions >> shift), BULK_THREADS * (4 if slot_bytes == 16 else 8)
+        rooms = _room((n << shift) / regions), _room(n / regions)
+        coarse, fine = (
+            (xp.empty(bins * room * slot_bytes, np.uint8), xp.zeros(bins, np.uint32), np.uint32(room))
+            for bins, room in zip((coarse_bins, regions), rooms, strict=True)
+        )
+        self.clear_counter(LEFTOVERS)
+        for name, grid, arguments in (
+            ("sort_coarsely", (-(-n // tile),), (keys, values, np.int64(n), *coarse, np.int32(shift))),
+            ("sort_finely", (-(-rooms[0] // tile), coarse_bins), (*coarse, *fine, np.int32(shift))),
+            ("build_regions", (regions,), (*fine, coarse[0])),
+        ):
+            self._kernel(name)(grid, (BULK_THREADS,), (*self.arguments, *arguments))
+        self.run("insert_leftovers", n, coarse[0])
+        self.set_state(hinted=True)

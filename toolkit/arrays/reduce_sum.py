@@ -1,0 +1,54 @@
+"""`reduce_sum`: the sum of an array, in one launch."""
+
+import threading
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+
+from ..geometry.validate import ceil_div
+from ..runtime.backend import Backend
+from .inputs import C_TYPES, backend_for, is_cupy
+
+SOURCE = "arrays/reduction.cu"
+_BLOCK_SIZE, _BLOCKS_PER_CU = 512, 4
+# What a block loads at once.
+_ONE_BLOCK_BYTES = 2**15
+
+
+def sum_macros(dtype: np.dtype[Any]) -> tuple[dict[str, str], np.dtype[Any]]:
+    """How to compile for elements of `dtype`, and the result's dtype, which is NumPy's."""
+    total = np.zeros(0, dtype).sum().dtype
+    return {"ITEM": C_TYPES[dtype], "SUM": C_TYPES[total]}, total
+
+
+@cache
+def _summer(backend: Backend, dtype: np.dtype[Any], wave_size: int | None) -> tuple[Any, np.dtype[Any], int]:
+    macros, total = sum_macros(dtype)
+    (kernel,) = backend.shipped_kernels(SOURCE, "reduce_sum", wave_size=wave_size, macros=macros, trusted=True)
+    return kernel.launch, total, _BLOCKS_PER_CU * backend.device.count()
+
+
+@lru_cache(maxsize=64)
+def _partials(backend: Backend, stream: Any, thread: int) -> Any:
+    """Launches on one stream run in turn and can share these. Each thread has a per-thread stream of its own."""
+    return backend.xp.zeros(4 * _BLOCKS_PER_CU * backend.device.count(), np.uint64)
+
+
+def reduce_sum(x: Any, *, wave_size: int | None = None) -> Any:
+    """The sum of all elements, in NumPy's result dtype, and the same on every call with the same array.
+
+    A NumPy array gives a NumPy scalar. A CuPy array gives a 0-d CuPy array, on the current stream.
+    """
+    backend, data = backend_for(x)
+    if data.dtype == np.float16:
+        total = reduce_sum(data.astype(np.float32), wave_size=wave_size).astype(np.float16)
+    else:
+        launch, dtype, most_blocks = _summer(backend, data.dtype, wave_size)
+        blocks, total = 1, backend.xp.empty((), dtype)
+        partials = total  # which one block never touches
+        if data.nbytes > _ONE_BLOCK_BYTES:
+            blocks = min(ceil_div(data.nbytes, _ONE_BLOCK_BYTES), most_blocks)
+            partials = _partials(backend, backend.current_stream(), threading.get_ident())
+        launch((blocks,), (_BLOCK_SIZE,), (total, data, np.int64(data.size), partials))
+    return total if is_cupy(x) else backend.to_host(total)[()]

@@ -1,0 +1,123 @@
+"""What a kernel would use on GPUs that are not here."""
+
+import os
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+from math import prod
+from typing import Any
+
+import pandas as pd
+
+from ..geometry.catalogue import spec
+from ..geometry.device import WAVE_SIZES, DeviceSpec
+from ..geometry.occupancy import occupancy
+from ..geometry.tabulate import alternatives
+from ..geometry.targets import has_occupancy_rules
+from ..jobs.kernel.sources import GivenOptions
+from ..jobs.kernel.workload import Workload
+from ..results.rows import Row
+from ..runtime.compilers.offline import CompiledResources, compile_offline
+from ..runtime.errors import Infeasible, KernelError
+from ..runtime.variant import Variant
+from ..worker.machine import Machine
+from .space import axes_of
+
+_COLUMNS = ["kernel", "arch", "wave_size", "wave_mode", *CompiledResources._fields, "status", "reason"]
+
+
+def compiled_rows(variant: Variant, target: DeviceSpec) -> list[Row]:
+    """A row for each of the variant's kernels."""
+    shared = {"arch": target.arch, "wave_size": variant.wave.size, "wave_mode": variant.wave.mode}
+    try:
+        found = [used._asdict() | {"status": "ok", "reason": ""} for used in compile_offline(variant, target)]
+    except KernelError as error:
+        found = [{"status": error.status, "reason": str(error)}] * len(variant.names)
+    return [
+        dict.fromkeys(_COLUMNS) | {"kernel": name, **shared, **each}
+        for name, each in zip(variant.names, found, strict=True)
+    ]
+
+
+def with_occupancy(table: pd.DataFrame) -> pd.DataFrame:
+    """Compiled rows, with the occupancy modelled for their `block_size` and any `dynamic_shared_bytes`."""
+
+    def modelled(row: Row) -> Row:
+        if row["status"] != "ok" or not has_occupancy_rules(row["arch"]):
+            return {}
+        used = {
+            name: int(row[name]) for name in ("agprs", "sgprs", "shared_bytes", "barriers") if not pd.isna(row[name])
+        }
+        # On gfx908 the two register files are separate, and the count is the larger.
+        vgprs = int(row["registers"]) - (used.get("agprs", 0) if row["arch"] != "gfx908" else 0)
+        cu_mode = not pd.isna(row["cu_mode"]) and bool(row["cu_mode"])
+        used["dynamic_shared_bytes"] = int(row.get("dynamic_shared_bytes", 0))
+        found = occupancy(
+            row["arch"], row["block_size"], vgprs, wave_size=row["hardware_wave_size"], cu_mode=cu_mode, **used
+        )
+        limiters = "+".join(found.limiters)
+        return {
+            "occupancy": found.fraction,
+            "blocks_per_cu": found.blocks_per_cu,
+            "limiters": limiters,
+            "next_step": found.next_step,
+        }
+
+    columns = ["occupancy", "blocks_per_cu", "limiters", "next_step"]
+    return table.join(pd.DataFrame(map(modelled, table.to_dict("records")), table.index, columns))
+
+
+def _launch_rows(job: Workload, config: dict[str, Any], target: DeviceSpec, varied: Row) -> list[Row]:
+    """A row for each launch of one configuration."""
+    steps, _ = job.planner.steps(config, target, any_grid=True)
+    rows = compiled_rows(job.planner.variant(config, target), target)
+    if unmet := job.unmet_constraint(config, Machine(target.name, "", "", target)):
+        rows = [row | {"status": Infeasible.status, "reason": unmet} for row in rows]
+    return [
+        varied | row | {"block_size": prod(step.block), "dynamic_shared_bytes": step.shared_bytes}
+        for row, step in zip(rows, steps, strict=True)
+    ]
+
+
+def compile_for(
+    source: Any,
+    name: str | None = None,
+    *,
+    targets: Iterable[str | DeviceSpec] | str,
+    options: GivenOptions = (),
+    **knobs: Any,
+) -> pd.DataFrame:
+    """Registers, LDS, scratch, spills and modelled occupancy, for each target and each wave size that it can run.
+
+    It needs hipRTC for AMD's targets and NVRTC for NVIDIA's, and no GPU.
+
+    Args:
+        source: A `Workload`, whose launches give the block and the dynamic LDS; or a path or text.
+        name: The kernel, unless `source` is a workload.
+        targets: Products such as `"MI300X"`, targets such as `"gfx1100"` or `"sm_90"`, or `DeviceSpec`s.
+        options: The compiler's options, unless `source` is a workload.
+        **knobs: Macros, `block_size`, `wave_size`, `launch_bounds` or `cu_mode`. A list gives rows for each value.
+    """
+    if isinstance(source, Workload) and (name or options):
+        raise TypeError("a workload has its own kernel and options, so compile_for takes neither with it")
+    job = source if isinstance(source, Workload) else Workload(source, name, options=options)
+    # With no size to say otherwise, a tuple is one shape.
+    axes = axes_of(job, {knob: [value] if isinstance(value, tuple) else value for knob, value in knobs.items()})
+    shown = [knob for knob, values in axes.items() if len(values) > 1 and knob not in ("block_size", "wave_size")]
+    tasks = []
+    for target in map(spec, alternatives(targets)):
+        # The grid has no part in this, so a bare target may be given any number of CUs.
+        device = target if target.compute_units else DeviceSpec(target.name, target.arch, 2, target.wave_size)
+        for values in product(*({"wave_size": WAVE_SIZES} | axes).values()):
+            point = dict(zip({"wave_size": None} | axes, values, strict=True))
+            config = job.with_defaults(point, Machine(target.name, "", "", device))
+            try:
+                job.planner.variant(config, device)
+            except Infeasible:
+                if "wave_size" in knobs or config["wave_size"] == target.wave_size:
+                    raise
+            else:
+                tasks.append((job, config, device, {knob: point[knob] for knob in shown}))
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        rows = [row for rows in pool.map(lambda task: _launch_rows(*task), tasks) for row in rows]
+    return with_occupancy(pd.DataFrame(rows).convert_dtypes())

@@ -1,0 +1,1 @@
+"""A kernel as a job: its source, its knobs and its launches."""

@@ -1,1 +1,0 @@
-"""The studies: ordinary workloads, each with its kernel source beside it."""

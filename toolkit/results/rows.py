@@ -1,0 +1,90 @@
+"""The result row that experiments and readers share. docs/results.md explains each column."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..geometry.device import DeviceSpec
+
+Row = dict[str, Any]
+
+LAUNCH_KNOBS = ("block_size", "blocks", "blocks_per_cu", "vcores_per_wgp", "wave_size", "launch_bounds", "cu_mode")
+GRID_KNOBS = ("blocks", "blocks_per_cu", "vcores_per_wgp")
+
+# A row holds its knobs, then these, then a workload's own metrics.
+COLUMNS = (
+    *("blocks", "block_size", "wave_mode", "time_us", "noise", "samples", "items_per_s"),
+    *("registers", "shared_bytes", "scratch_bytes", "occupancy", "resident_blocks_per_cu", "limiters"),
+    *("status", "reason", "checked", "reference", "device", "backend", "timer", "cache", "offset_us"),
+    *("arch", "compute_units", "driver", "toolkit", "workload", "launch", "knob_names"),
+)
+_REAL_COLUMNS = ("time_us", "noise", "items_per_s", "occupancy", "resident_blocks_per_cu", "offset_us")
+
+
+def plain(value: Any) -> Any:
+    """A value as Python's own type, so that one read back from a table is the same knob."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, list | tuple):
+        return tuple(map(plain, value))
+    is_missing = value is pd.NA or value != value
+    return None if is_missing else value
+
+
+def make_row(knobs: Mapping[str, Any], fields: Mapping[str, Any]) -> Row:
+    """A row with every column. It names its knobs, so that a table can be reordered, filtered or joined."""
+    row = {name: value for name, value in knobs.items() if name not in COLUMNS}
+    row |= dict.fromkeys(COLUMNS) | {"samples": 0, "reason": "", "knob_names": " ".join(knobs)}
+    row |= {name: value for name, value in knobs.items() if name in COLUMNS}
+    row |= fields
+    return row | {name: np.nan for name in _REAL_COLUMNS if row[name] is None}
+
+
+def names_in(column: Iterable[Any]) -> list[str]:
+    """All the names in a column such as `knob_names`, in order."""
+    return list(dict.fromkeys(name for text in dict.fromkeys(column) if isinstance(text, str) for name in text.split()))
+
+
+def _column(name: str, values: list[Any], is_knob: bool) -> pd.Series:
+    types = set(map(type, values))
+    if name in _REAL_COLUMNS:
+        return pd.Series(values, dtype=float)
+    if types == {int, type(None)}:
+        return pd.Series(values, dtype="Int64")
+    if is_knob and {int, float} <= types:  # left alone, pandas would turn a macro's 1 into 1.0 beside a 0.5
+        return pd.Series(values, dtype=object)
+    return pd.Series(values)
+
+
+def to_table(rows: Iterable[Row]) -> pd.DataFrame:
+    """Rows as a table, knobs first. A column of integers stays one where some rows have no value."""
+    rows = list(rows)
+    knobs = [name for name in names_in(row["knob_names"] for row in rows) if name not in COLUMNS]
+    others = (name for names in dict.fromkeys(map(tuple, rows)) for name in names)
+    names = dict.fromkeys([*knobs, *COLUMNS, *others])
+    return pd.DataFrame({name: _column(name, [row.get(name) for row in rows], name in knobs) for name in names})
+
+
+def knob_names(table: pd.DataFrame) -> list[str]:
+    """The columns that were set and not measured."""
+    return [name for name in names_in(table.get("knob_names", ())) if name in table]
+
+
+def cost(row: Mapping[str, Any]) -> float:
+    """What tuning minimises: the time, or a program's own figure. NaN unless the row is `ok`."""
+    if row["status"] != "ok":
+        return np.nan
+    goal = row.get("goal")
+    if not isinstance(goal, str):
+        return row["time_us"]
+    return -row["figure"] if goal == "max" else row["figure"]
+
+
+def device_of(table: pd.DataFrame) -> DeviceSpec:
+    """The one device that a table's rows ran on."""
+    devices = table[["device", "arch", "compute_units"]].drop_duplicates()
+    if len(devices) != 1:
+        raise ValueError(f"the table must be of one device, but has {len(devices)}: select one first")
+    return DeviceSpec(*devices.iloc[0])

@@ -1,0 +1,1 @@
+"""The shipped studies: a folder for each, with its kernels beside it, and one registry."""

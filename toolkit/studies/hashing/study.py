@@ -1,0 +1,158 @@
+"""The hash table's kernels as workloads: look-ups under sliders, and the wave-size faults."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ...arrays.hash_multimap import HashMultimap
+from ...arrays.hash_table import BLOCK_SIZE, ROWS, BucketLayout, Table, source
+from ...jobs.kernel.knob_rules import USUAL_VALUES
+from ...jobs.kernel.launches import Launch
+from ...jobs.kernel.workload import Workload
+from ...jobs.knobs import Knob
+from ...runtime.choice import select_backend
+from ...runtime.source.files import shipped
+from ...worker.data.config import Config
+from ...worker.data.values import Scratch
+from ..study import Exhibit, Study, capped_for
+
+_EMULATED_KEYS = 2000
+FAULTS = ["none", "assume_64_lanes", "masks_of_32_bits"]
+
+
+def distinct_keys(start: int, count: int, xp: Any = np) -> Any:
+    """Keys that look random and never repeat: a bijection of the 32-bit integers from `start`."""
+    keys = xp.arange(start, start + count, dtype=np.uint32) * np.uint32(0x2C1B3C6D)
+    keys = (keys ^ keys >> np.uint32(15)) * np.uint32(0x297A2D39)
+    return keys ^ keys >> np.uint32(15)
+
+
+def _table_arguments(built: Callable[[Config], Table]) -> dict[str, Any]:
+    """A built table's memory and shape, which are the first four arguments of its kernels."""
+    names = ("slots", "overflow", "counters", "shape")
+    return {name: lambda c, i=i: built(c).arguments[i] for i, name in enumerate(names)}
+
+
+def _key_count(c: Config) -> int:
+    return capped_for(c.device, c.table_keys, _EMULATED_KEYS)
+
+
+def _shared_knobs() -> dict[str, Any]:
+    return {
+        "table_keys": Knob([10**5, 10**6, 2 * 10**7], 10**6, macro=False),
+        "blocks_per_cu": Knob([1, 2, 4, 8, 32, None], 8),
+    }
+
+
+def _threads_per_key(c: Config) -> int:
+    return _key_count(c) * c.get("LANES", 1)
+
+
+def hash_lookups() -> Workload:
+    """`find` on a table of 4-byte keys and values in 64-byte buckets. On the emulator the table stays small."""
+
+    @lru_cache(maxsize=1)
+    def built(count: int, load_factor: float) -> Table:
+        backend = select_backend()
+        table, keys = (
+            Table(backend, BucketLayout(4, 4, 64, 1), count, load_factor, None),
+            distinct_keys(0, count, backend.xp),
+        )
+        table.insert(keys, ~keys)
+        return table
+
+    def hit(c: Config) -> bool:
+        return c.queries == "hits"
+
+    return Workload(
+        source(),
+        Launch("find", block_size=BLOCK_SIZE),
+        {
+            **_table_arguments(lambda c: built(_key_count(c), c.load_factor)),
+            "keys": lambda c: distinct_keys(0 if hit(c) else _key_count(c), _key_count(c)),
+            "n": _key_count,
+            "values": lambda c: Scratch(c.n, np.uint32),
+            "found": lambda c: Scratch(c.n, bool),
+        },
+        size=_threads_per_key,
+        expect={"values": lambda c: ~c["keys"] if hit(c) else 0, "found": hit},
+        outputs=["values", "found"],
+        knobs={
+            **_shared_knobs(),
+            "LANES": Knob([1, 2, 4], 2),
+            "load_factor": Knob([0.5, 0.7, 0.9], macro=False),
+            "queries": Knob(["hits", "misses"], macro=False),
+            "wave_size": USUAL_VALUES["wave_size"],
+        },
+        metrics={"billion_keys_per_s": lambda c: c.n / c.time_us / 1e3},
+        title="hash look-ups",
+        recording="hash",
+    )
+
+
+def random_reads() -> Workload:
+    """One random read for each key, in a table of the size that `hash_lookups` has at load 0.5."""
+    return Workload(
+        shipped("studies/hashing/random_reads.cu"),
+        "random_reads",
+        {
+            "table": lambda c: Scratch(4 * _key_count(c), np.uint32),
+            "keys": lambda c: distinct_keys(0, _key_count(c)),
+            "n": _key_count,
+            "values": lambda c: Scratch(c.n, np.uint32),
+        },
+        size=_key_count,
+        expect={"values": lambda c: c["keys"]},
+        outputs=["values"],
+        knobs=_shared_knobs(),
+        metrics={"billion_keys_per_s": lambda c: c.n / c.time_us / 1e3},
+        title="random reads",
+        recording="random-reads",
+    )
+
+
+def hash_retrieval() -> Workload:
+    """A multimap's `retrieve`, with a `FAULT` knob for the two mistakes about wave size."""
+    keys = np.repeat(distinct_keys(0, 1000), np.arange(1000) % 7)
+    multimap = HashMultimap(keys.size, "uint32", "uint32")
+    multimap.insert(keys, np.arange(keys.size))
+
+    def every_match_once(c: Config) -> None:
+        rows = min(int(c.counters[ROWS]), c.room)
+        items = c.row_items[:rows]
+        real = items[(items < keys.size) & (c.row_keys[:rows] == keys[items % keys.size]) & c.row_found[:rows]]
+        times = np.bincount(real, minlength=keys.size)
+        lost, repeated, invented = (times == 0).sum(), (times > 1).sum(), rows - real.size
+        assert not lost + repeated + invented, (
+            f"of {keys.size} matches, {lost} lost and {repeated} repeated; {invented} false rows"
+        )
+
+    return Workload(
+        "".join(f"#define {name} {value}\n" for name, value in multimap._table.layout.macros) + source("hash_multi.cu"),
+        Launch("retrieve", block_size=BLOCK_SIZE),
+        {
+            **_table_arguments(lambda c: multimap._table),
+            "nodes": multimap._nodes,
+            "keys": distinct_keys(0, 1000),
+            "n": 1000,
+            "outer": False,
+            **{name: Scratch(2 * keys.size, np.uint32) for name in ("row_keys", "row_items")},
+            "row_found": Scratch(2 * keys.size, bool),
+            "room": 2 * keys.size,
+        },
+        size=1000,
+        check=every_match_once,
+        knobs={"FAULT": FAULTS, "wave_size": USUAL_VALUES["wave_size"]},
+        title="multimap retrieve",
+    )
+
+
+STUDY = Study(
+    (
+        Exhibit("hash", hash_lookups, {"LANES": ...}),
+        Exhibit("hash-retrieval", hash_retrieval, is_recorded=False),
+        Exhibit("random-reads", random_reads),
+    )
+)

@@ -1,0 +1,1 @@
+"""Whether OpenMP offload's rules choose good grids."""

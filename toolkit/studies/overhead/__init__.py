@@ -1,0 +1,1 @@
+"""What sharing a total costs, on a GPU and on the host."""

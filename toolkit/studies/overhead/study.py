@@ -1,0 +1,113 @@
+"""What sharing a total costs: ROCm's parallel-overhead example, on the GPU and on the host."""
+
+import os
+import platform
+from functools import lru_cache
+
+import numpy as np
+
+from ...experiment.trace import TRACE_MODES, trace_buffer
+from ...geometry.validate import one_of, whole
+from ...jobs.kernel.knob_rules import USUAL_VALUES
+from ...jobs.kernel.launches import Launch
+from ...jobs.kernel.workload import Workload
+from ...jobs.knobs import Knob
+from ...jobs.program import Program
+from ...runtime.compilers.host import build
+from ...runtime.source.files import shipped
+from ...studies.study import size_for
+from ...worker.data.config import Config
+from ...worker.data.values import Scratch
+from ..study import Exhibit, Study
+
+GPU_SHARING: list[str] = [
+    "none",
+    "atomic_per_worker",
+    "atomic_per_wave",
+    "atomic_per_iteration",
+    "queue_lock",
+    "spin_lock",
+]
+HOST_SHARING: list[str] = ["none", "atomic_per_worker", "atomic_per_iteration", "mutex"]
+# Deeper recursion could outgrow a GPU thread's stack.
+_MOST_GPU_GRAIN, _MOST_HOST_GRAIN, _MOST_ITERATIONS = 20, 45, 10**9
+
+
+@lru_cache(maxsize=64)
+def expected_total(n: int, iterations: int) -> int:
+    """The sum of the Fibonacci numbers that `draw` in overhead.h picks."""
+    if iterations > _MOST_ITERATIONS:
+        raise ValueError(f"{iterations} iterations in all is above the limit of {_MOST_ITERATIONS}")
+    counts = np.zeros(5, np.int64)
+    for start in range(0, iterations, 2**20):
+        mixed = np.arange(start + 1, min(start + 2**20, iterations) + 1, dtype=np.uint64) * 0x9E3779B97F4A7C15
+        draws = ((mixed ^ mixed >> 31) * 0xD6E8FEB86659FD93 >> 32) % 5
+        counts += np.bincount(draws.astype(np.int64), minlength=5)
+    fibonacci = [-2, -1, 0, 1]  # the example's fib(k) is k below 2
+    while len(fibonacci) < n + 5:
+        fibonacci.append(fibonacci[-1] + fibonacci[-2])
+    return sum(count * value for count, value in zip(counts.tolist(), fibonacci[n:], strict=True))
+
+
+def _grain(n: int, most: int) -> int:
+    if whole("n", n) > most:
+        raise ValueError(f"n={n} is above the limit of {most}")
+    return int(n)
+
+
+def overhead(n: int = 10, iterations: int | None = None) -> Workload:
+    """On the GPU, `iterations` in all, shared among as many workers as the knobs launch. `grain` is `n`."""
+    recording = "overhead" if (n, iterations) == (10, None) else None
+    iterations = size_for(iterations, gpu=8448, emulator=200)
+
+    def total_is_exact(c: Config) -> None:
+        got, want = int(c.totals.sum()), expected_total(c.grain, iterations)
+        assert got == want, f"the total is {got}, not {want}"
+
+    return Workload(
+        shipped("studies/overhead/overhead.h") + shipped("studies/overhead/overhead.cu"),
+        Launch("overhead", block_size=lambda c: c.wave_size),
+        {
+            "totals": lambda c: Scratch(c.blocks * c.block_size if c.SHARING == "none" else 1, np.int64),
+            "lines": lambda c: 1 << c.blocks.bit_length(),
+            "lock": lambda c: Scratch(32 * (1 + c.lines), np.uint32),
+            "trace_buffer": trace_buffer(lambda c: c.blocks),
+            "n": lambda c: _grain(c.grain, _MOST_GPU_GRAIN),
+            "iterations": iterations,
+        },
+        size=iterations,
+        check=total_is_exact,
+        knobs={
+            "blocks_per_cu": Knob([1, 2, 4, 8, 16, 32], 4),
+            "SHARING": Knob(GPU_SHARING, "atomic_per_iteration"),
+            "grain": Knob(sorted({2, 10, 16, _grain(n, _MOST_GPU_GRAIN)}), n, macro=False),
+            "wave_size": USUAL_VALUES["wave_size"],
+        },
+        title="parallel overhead",
+        recording=recording,
+    )
+
+
+def overhead_program(n: int = 10, threads: int | None = None, iterations: int = 50_000, trace: str = "off") -> Program:
+    """On the host, with pthreads: `iterations` for each of `threads` workers, by default up to 16.
+
+    It is timed from the start barrier to the last worker's end. `trace` is `off`, `regions` or `samples`.
+    """
+    threads = min(16, os.cpu_count() or 1) if threads is None else whole("threads", threads, 1)
+    total = expected_total(_grain(n, _MOST_HOST_GRAIN), threads * whole("iterations", iterations, 1))
+    headers = shipped("runtime/headers/trace.h") + shipped("studies/overhead/overhead.h")
+    source = shipped("studies/overhead/overhead_host.cpp").replace("/* HEADERS */", headers)
+    flags = f"-std=c++17 -fno-exceptions -fno-rtti -target {platform.machine()}-linux-gnu.2.28".split()
+    executable = build(source, "overhead.cpp", f"-DTRACE={TRACE_MODES[one_of('trace', trace, TRACE_MODES)]}", *flags)
+    return Program(
+        [executable, str(n), str(threads), str(iterations)],
+        figure=r"elapsed: (\d+) ns",
+        unit="ns",
+        expect=f"^total: {total}$",
+        # Room for every region, up to 256 MiB in all.
+        env={"TRACE_CAPACITY": min(3 * iterations + 1, 2**24 // threads)},
+        knobs={"SHARING": Knob(HOST_SHARING, "atomic_per_worker")},
+    )
+
+
+STUDY = Study((Exhibit("overhead", overhead, {"SHARING": ...}, traced_with={"SHARING": "queue_lock"}),))

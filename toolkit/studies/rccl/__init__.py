@@ -1,0 +1,1 @@
+"""Whether RCCL's rule chooses a good unroll factor."""

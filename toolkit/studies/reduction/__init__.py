@@ -1,0 +1,1 @@
+"""How a sum's time follows its launch."""

@@ -1,0 +1,39 @@
+"""The kernel of `reduce_sum`, as a workload."""
+
+import numpy as np
+
+from ...arrays.reduce_sum import SOURCE
+from ...jobs.kernel.workload import Workload
+from ...jobs.knobs import Knob
+from ...runtime.source.files import shipped
+from ...worker.data.values import Scratch
+from ..study import Exhibit, Study, size_for
+
+
+def reduction(n: int | None = None) -> Workload:
+    """Sum `n` floats, with knobs for blocks/CU, block size and wave size."""
+    recording = None if n else "reduction"
+    n = size_for(n, gpu=2**24, emulator=2**15)
+    # Small whole numbers add up exactly in any order, so a single lost element shows.
+    x = np.random.default_rng(0).choice(np.array([-2, -1, 1, 2], np.float32), n)
+    return Workload(
+        shipped(SOURCE),
+        "reduce_sum",
+        args={"total": Scratch(1), "x": x, "n": n, "partials": lambda c: Scratch(c.blocks, np.uint64)},
+        size=n,
+        expect={"total": x.sum(dtype=np.float64)},
+        outputs=["total"],
+        rtol=0,
+        knobs={
+            "blocks_per_cu": Knob([1, 2, 3, 4, 6, 8, 12, 16, 24, 32], 4),
+            "block_size": Knob([64, 128, 256, 512, 1024], 128),
+            "wave_size": [32, 64],
+        },
+        constraints={"a block must be whole waves": lambda c: c.block_size % c.wave_size == 0},
+        metrics={"gb_per_s": lambda c: 4e-3 * c.n / c.time_us},
+        title="sum reduction",
+        recording=recording,
+    )
+
+
+STUDY = Study((Exhibit("reduction", reduction),))

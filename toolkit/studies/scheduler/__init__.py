@@ -1,0 +1,1 @@
+"""How many vcores a hipThreads-style scheduler should have."""

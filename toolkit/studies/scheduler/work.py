@@ -1,0 +1,87 @@
+"""The scheduler's own workloads, as the arguments that `task_scheduler` takes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...studies.study import size_for
+from ...worker.data.values import Scratch
+
+
+def _uneven(n: int | None, spread: float = 1.0, mean_steps: int = 0) -> dict[str, Any]:
+    """Chains of multiply-adds whose lengths are log-normal."""
+    n = size_for(n, gpu=200_000, emulator=400)
+    weights = np.random.default_rng(0).lognormal(0, spread, n).clip(max=20)
+    steps = np.ceil(weights / weights.mean() * (mean_steps or size_for(None, gpu=1000, emulator=20))).astype(np.int32)
+    # After k steps of x -> 1664525 x + 1, x has become 1664525^k x + (1 + 1664525 + ... + 1664525^(k-1)).
+    powers = np.cumprod(np.r_[1, np.full(steps.max(), 1664525)], dtype=np.uint32)
+    sums = np.cumsum(np.r_[0, powers[:-1]], dtype=np.uint32)
+    seeds = (32 * np.arange(n) + sum(range(32))).astype(np.uint32)
+    body = """
+    unsigned x = task + fiber;
+    for (int step = steps[task]; step > 0; step--) x = x * factor + 1;
+    x = vcore::sum(x);
+    if (fiber == 0) atomicAdd(totals + task, x);"""
+    args = {"totals": Scratch(n, np.uint32), "steps": steps, "factor": np.uint32(1664525)}
+    return {"body": body, "args": args, "tasks": n, "expect": {"totals": powers[steps] * seeds + 32 * sums[steps]}}
+
+
+def _saxpy(n: int | None) -> dict[str, Any]:
+    """hipThreads' compute-bound sample, with a factor below 1 so that the results are finite."""
+    n, a = size_for(n, gpu=2**22, emulator=2**11), np.float32(0.999)
+    x, y = np.random.default_rng(0).random((2, n), np.float32)
+    body = """
+    for (long long i = task * 128 + fiber; i < min(n, (task + 1) * 128); i += width) {
+      float t = x[i];
+      const float addend = y[i];
+      for (int step = 0; step < 512; step++) t = a * t + addend;
+      y[i] = t;
+    }"""
+    power = float(a) ** 512
+    expected = power * x + (1 - power) / (1 - float(a)) * y
+    return {"body": body, "args": {"y": y, "x": x, "a": a, "n": n}, "tasks": -(-n // 128), "expect": {"y": expected}}
+
+
+def _sparse(n: int | None) -> dict[str, Any]:
+    """A sparse matrix times a vector. A task is a row, as wide as the row is long."""
+    n, rng = size_for(n, gpu=100_000, emulator=300), np.random.default_rng(0)
+    starts = np.r_[0, np.cumsum(np.ceil(rng.lognormal(3.3, 1.2, n)).clip(max=2000).astype(np.int64))]
+    columns, values, x = (
+        rng.integers(1, top, size, np.int32) for top, size in ((n + 1, starts[-1]), (9, starts[-1]), (9, n + 1))
+    )
+    body = """
+    int sum = 0;
+    for (long long i = starts[task] + fiber; i < starts[task + 1]; i += width) sum += values[i] * x[columns[i]];
+    atomicAdd(y + task, sum);"""
+    return {
+        "body": body,
+        "args": {"y": Scratch(n, np.int32), "starts": starts, "columns": columns, "values": values, "x": x},
+        "tasks": n,
+        "width": "min(32ll, starts[task + 1] - starts[task])",
+        "expect": {"y": np.add.reduceat(values * x[columns], starts[:-1])},
+    }
+
+
+def _tree(n: int | None) -> dict[str, Any]:
+    """One root, and each task spawns its two children."""
+    n = size_for(n, gpu=2**16 - 1, emulator=2**8 - 1)
+    body = """
+    atomicAdd(visits + task, 1);
+    for (long long child = 2 * task + 1; child < min(n, 2 * task + 3); child++) spawn(child);"""
+    args = {"visits": Scratch(n, np.int32), "n": n}
+    return {"body": body, "args": args, "tasks": 1, "spawned": n - 1, "width": 1, "expect": {"visits": 1}}
+
+
+def _empty(n: int | None) -> dict[str, Any]:
+    """Nothing but the cost of the queue."""
+    return {"body": "", "args": {}, "tasks": size_for(n, gpu=2**21, emulator=2000)}
+
+
+WORK: dict[str, Callable[..., dict[str, Any]]] = {
+    "uneven": _uneven,
+    "saxpy": _saxpy,
+    "sparse": _sparse,
+    "tree": _tree,
+    "empty": _empty,
+}

@@ -1,0 +1,66 @@
+"""Each study's full sweep: measured here if there is a GPU, and otherwise as recorded on one."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from ..experiment.sweep import sweep
+from ..geometry.validate import one_of
+from ..results.rows import to_table
+from ..results.store import recorded_rows, save
+from ..runtime.choice import wants_gpu
+from .registry import EXHIBITS, STUDIES
+from .study import Exhibit
+
+
+def _whole_sweep(exhibit: Exhibit) -> pd.DataFrame:
+    return sweep(exhibit.make())
+
+
+SWEEPS: dict[str, Callable[[], pd.DataFrame]] = {
+    **{exhibit.name: partial(_whole_sweep, exhibit) for exhibit in EXHIBITS if exhibit.is_recorded},
+    **{name: run for each in STUDIES for name, run in each.sweeps.items()},
+}
+
+
+def recorded(name: str, device: str = "") -> pd.DataFrame:
+    """A study's sweep, as it was recorded on a GPU and shipped in `data/sweeps`.
+
+    Args:
+        name: The sweep, such as `"reduction"`, `"openmp"` or `"rccl"`. docs/studies.md lists them.
+        device: Part of a GPU's name. By default, the first that has a recording.
+
+    Example:
+        >>> tk.recorded("reduction", "H100").device[0]
+        'NVIDIA H100 80GB HBM3'
+    """
+    rows = recorded_rows(one_of("name", name, SWEEPS), device)
+    if not rows:
+        raise ValueError(
+            f"no sweep of {name} is recorded for {device or 'any GPU'}: run `python -m toolkit record` on one"
+        )
+    return to_table(rows)
+
+
+def study(name: str) -> pd.DataFrame:
+    """A study's sweep, measured on this GPU. With no GPU it is the recorded one, with a column `recorded`.
+
+    Args:
+        name: The sweep, as for `recorded`.
+    """
+    one_of("name", name, SWEEPS)
+    return SWEEPS[name]() if wants_gpu() else recorded(name)
+
+
+def record(name: str, folder: Path) -> Path:
+    """Measure a study, and save it under the GPU's name."""
+    if not wants_gpu():
+        raise RuntimeError("recording needs a GPU: emulated times say nothing about one")
+    table = study(name)
+    path = folder / f"{name}.{re.sub(r'[^a-z0-9]+', '-', table['device'].iloc[0].lower())}.jsonl"
+    folder.mkdir(parents=True, exist_ok=True)
+    save(table, path)
+    return path

@@ -1,0 +1,1 @@
+"""The values that a caller and its worker both handle: arrays, their layouts, and how they are compared."""

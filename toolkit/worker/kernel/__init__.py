@@ -1,0 +1,1 @@
+"""Inside a worker: the steps from a plan to a checked time."""

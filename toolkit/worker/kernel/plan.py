@@ -1,0 +1,45 @@
+"""One configuration of a workload with every function resolved: all that a worker needs to run it."""
+
+from typing import Any, NamedTuple
+
+from ...runtime.kernel import Dim3
+from ...runtime.service import Part
+from ...runtime.variant import Variant
+from ..data.snapshots import Snapshot, digest_of
+from ..data.values import leaves
+
+
+class Step(NamedTuple):
+    kernel: str
+    arguments: tuple[str, ...]
+    grid: Dim3
+    block: Dim3
+    shared_bytes: int
+
+
+class Expected(NamedTuple):
+    snapshot: Snapshot
+    parts: tuple[Part, ...]
+
+
+class Plan(NamedTuple):
+    variant: Variant
+    steps: tuple[Step, ...]
+    arguments: dict[str, Any]  # and symbols, as in values.py
+    outputs: tuple[str, ...]
+    expected: dict[str, Expected]
+    functions: Snapshot | None  # `check` and the metrics
+    config: dict[str, Any]
+    tolerance: tuple[float | None, float | None]  # as given, for comparing with `covering`
+    hint: str = ""  # what else to consider if the result is wrong
+    covering: "Plan | None" = None  # stands in for a reference where there is none
+    nan_inputs: tuple[str, ...] = ()
+
+    def fingerprint(self) -> str:
+        """Changes with the source, the launch, the data and the checks."""
+        arguments = [
+            (path, leaf.digest if isinstance(leaf, Snapshot) else leaf) for path, leaf in leaves(self.arguments)
+        ]
+        expected = [(name, want.snapshot.digest, want.parts) for name, want in self.expected.items()]
+        checks = self.outputs, expected, self.functions and self.functions.digest, self.tolerance
+        return digest_of(self.variant, self.steps, arguments, checks, self.covering and self.covering.steps)

@@ -1,0 +1,51 @@
+"""A device in a worker process, with all that is kept there from one plan to the next."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+
+from ...runtime import gpu_lock
+from ...runtime.choice import select_backend
+from ...runtime.gpu import Gpu
+from ...runtime.service import Service
+from ...runtime.timers import GpuTimer, HostTimer
+from ..channel import Channel
+from ..machine import Machine
+from ..runner import Runner
+from .covering import CoveringAnswers
+from .plan import Plan
+from .trial import Trial
+from .uploads import Uploads
+
+
+class KernelRunner(Runner):
+    """Runs kernels on one GPU, or on the emulator."""
+
+    def __init__(self, channel: Channel, device_index: int) -> None:
+        super().__init__(channel, device_index)
+        self.backend = backend = select_backend(device_index)
+        self.service = Service(backend)
+        self.uploads = Uploads(backend, channel)
+        self.covering_answers = CoveringAnswers(backend)
+        self.timer: GpuTimer | HostTimer = HostTimer()
+        # A context in which no other worker on this machine uses the device.
+        self.lock: Callable[[], AbstractContextManager[None]] = nullcontext
+        if isinstance(backend, Gpu):
+            self.lock = partial(gpu_lock.one_gpu, backend.bus_id)
+            with self.lock():
+                self.timer = GpuTimer(backend, self.service)
+        device = backend.device
+        self.machine = Machine(
+            device.name, backend.name, backend.driver, device, backend.twins(), backend.max_shared_bytes
+        )
+
+    def keep_only(self, tokens: set[str]) -> None:
+        self.uploads.keep_only(tokens)
+        if not tokens:
+            self.covering_answers.clear()
+
+    def release_memory(self) -> None:
+        self.backend.release_memory()
+
+    def trial(self, plan: Plan) -> Trial:
+        return Trial(plan, self.backend.module(plan.variant), self.service, self.uploads)

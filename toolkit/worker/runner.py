@@ -1,0 +1,19 @@
+"""What a kind of job has in the worker process."""
+
+from .channel import Channel
+from .machine import Machine
+
+
+class Runner:
+    """Holds what outlasts a request, such as a device's context. A job names its class, and its requests use it."""
+
+    machine: Machine
+
+    def __init__(self, channel: Channel, device_index: int) -> None:
+        self.channel = channel
+
+    def keep_only(self, tokens: set[str]) -> None:
+        """Drop whatever is held for snapshots other than these."""
+
+    def release_memory(self) -> None:
+        """Give spare memory back, as no request has come for a while."""
