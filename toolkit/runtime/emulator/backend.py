@@ -17,26 +17,28 @@ from ...geometry.targets import MAX_BLOCK_SIZE
 from ..backend import Backend, Loaded
 from ..compilers.elf import thread_local_sizes
 from ..compilers.host import build, compiler_version
-from ..errors import CompileError, Crashed, Infeasible
+from ..errors import CompileError, Crashed, Infeasible, KernelError, Wrong
 from ..kernel import Dim3, Kernel, Resources
 from ..source.files import shipped
 from ..source.signatures import SIGNATURE_KERNEL
 from ..source.unit import LENIENT_CLANG, Unit
+from .instrument import checks, place_of
+from .races import Race
 
 EMULATED_DEVICE = DeviceSpec("CPU emulator", EMULATOR_ARCH, compute_units=4, wave_size=32)
 _THREADS_PER_CU, _BLOCKS_PER_CU = 2048, 16
 
 _HEADERS = ("builtins.h", "arithmetic.h")
-_REFUSAL = 2  # as in scheduler.cpp
+_LIBRARY_FILES = ("system.h", "ordering.h", "history.h", "races.h", "scheduler.cpp", "checks.h")
+_REFUSAL, _RACE = 2, 3  # as in scheduler.cpp
 _FLAGS = "-std=c++17 -fPIC -shared -nostdlib -fno-exceptions -fno-rtti -fno-strict-aliasing -w"
 # Hidden and collected, so that only the LDS of the kernels asked for is counted. A loop that never ends stays.
 _KERNEL_FLAGS = "-fvisibility=hidden -fdata-sections -ffunction-sections -Wl,--gc-sections -fno-finite-loops -fwrapv"
-_CHECK_FLAGS = (
-    "-Xclang -fsanitize=kernel-address,array-bounds,integer-divide-by-zero,alignment"
-    " -Xclang -fsanitize-recover=kernel-address -mllvm -asan-instrumentation-with-call-threshold=0"
-    " -mllvm -asan-stack=0 -mllvm -asan-globals=0 -mllvm -asan-kernel-mem-intrinsic-prefix"
-)
 _DYNAMIC_SHARED = re.compile(r"(\bextern\b[^;(){}]*\b__shared__\b[^;{}]*\[\s*\](?:\[[^\]]*\])*)")
+
+
+def _own_file(name: str) -> str:
+    return f'#line 1 "toolkit/{name}"\n{shipped(f"runtime/emulator/{name}")}'
 
 
 def _static_shared_bytes(library: str, kernels: Sequence[str]) -> list[int]:
@@ -60,9 +62,23 @@ class _GridRun(ctypes.Structure):
         *((name, ctypes.c_void_p) for name in ("kernel", "arguments", "buffers")),
         *((name, ctypes.c_uint * 3) for name in ("grid", "block")),
         *((name, ctypes.c_uint) for name in ("buffer_count", "dynamic_shared_bytes", "resident_blocks", "failed")),
+        ("fault_site", ctypes.c_int),
         ("next_block", ctypes.c_uint64),
+        ("race", Race),
         ("error", ctypes.c_char * 800),
     )
+
+
+def _failure(launch: _GridRun, place: Callable[[int], str]) -> KernelError:
+    """Why a launch failed. `place` gives the file and line of a site."""
+    if launch.failed == _RACE:
+        return Wrong(launch.race.reason(launch.block, place))
+    reason = launch.error.decode(errors="replace")
+    if launch.failed == _REFUSAL:
+        return Infeasible(reason)
+    if launch.fault_site >= 0:
+        reason = f"{reason.removesuffix(')')}, {place(launch.fault_site)})"
+    return Crashed(reason)
 
 
 class Emulator(Backend):
@@ -83,16 +99,15 @@ class Emulator(Backend):
     @cached_property
     def _scheduler(self) -> ctypes.CDLL:
         # Global, so that each kernel's library finds the scheduler's functions when it loads.
-        return ctypes.CDLL(
-            build(shipped("runtime/emulator/scheduler.cpp"), "emulator.cpp", *_FLAGS.split()), ctypes.RTLD_GLOBAL
-        )
+        text = "\n".join(map(_own_file, _LIBRARY_FILES))
+        return ctypes.CDLL(build(text, "emulator.cpp", *_FLAGS.split(), "-fomit-frame-pointer"), ctypes.RTLD_GLOBAL)
 
     def _load(self, unit: Unit, trusted: bool) -> Loaded:
         variant, names = unit.variant, (SIGNATURE_KERNEL, *unit.names)
         text = "\n".join(
             [
                 f"#define TK_HARDWARE_WAVE_SIZE {variant.wave.hardware_size}",
-                *(f'#line 1 "toolkit/{name}"\n{shipped(f"runtime/emulator/{name}")}' for name in _HEADERS),
+                *map(_own_file, _HEADERS),
                 _DYNAMIC_SHARED.sub(r'\1 __asm__("tk_dynamic_shared")', unit.text),
                 *(
                     f"TK_EXPORT void tk_entry_{i}(void** tk_values) {{ tk_emulator::call(&{name}, tk_values); }}"
@@ -105,10 +120,10 @@ class Emulator(Backend):
             ]
         )
         checked = not trusted and os.environ.get("TOOLKIT_EMULATOR_CHECKS") != "0"
-        flags = f"{_FLAGS} -std=c++{variant.source.options.standard} {_KERNEL_FLAGS} {_CHECK_FLAGS if checked else ''}"
+        flags = f"{_FLAGS} -std=c++{variant.source.options.standard} {_KERNEL_FLAGS}"
         self._scheduler  # noqa: B018  # must be loaded first
         try:
-            path = build(text, "kernel.cpp", *flags.split(), *LENIENT_CLANG)
+            path = build(text, "kernel.cpp", *flags.split(), *LENIENT_CLANG, rewrite=checks() if checked else None)
             library = ctypes.CDLL(path)
         except CompileError as error:
             raise unit.explain(str(error)) from None
@@ -157,10 +172,11 @@ class Emulator(Backend):
             len(ranges),
             shared_mem,
             min(resident, prod(grid)),
+            fault_site=-1,
         )
         self._scheduler.tk_launch(ctypes.byref(launch))
         if launch.failed:
-            raise (Infeasible if launch.failed == _REFUSAL else Crashed)(launch.error.decode(errors="replace"))
+            raise _failure(launch, partial(place_of, library))
 
     def allocate(self, size_bytes: int) -> Any:
         spare = np.empty(size_bytes + 255, np.uint8)

@@ -84,19 +84,26 @@ template <class T> T shuffle(int operation, u64 lanes, T value, int offset, int 
   return value;
 }
 
+template <class T> __forceinline__ bool same_bits(T a, T b) {
+  typedef unsigned _BitInt(8 * sizeof(T)) Bits;
+  return bits_as<Bits>(a) == bits_as<Bits>(b);
+}
+
 // An update that changes nothing is how a spin-wait looks, so it lets other lanes run.
-template <class T, class Update> T atomic(T* address, Update update) {
+// It is always inlined, so that a report of it can give the user's line.
+template <int ORDER, class T, class Update> __forceinline__ T atomic(T* address, Update update) {
   T old, next;
-  __atomic_load(address, &old, __ATOMIC_RELAXED);
-  do next = update(old);
-  while (!__atomic_compare_exchange(address, &old, &next, true, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED));
-  if (next == old) tk_yield();
+  __atomic_load(address, &old, __ATOMIC_ACQUIRE);
+  do {
+    next = update(old);
+    if (same_bits(next, old)) return tk_yield(), old;
+  } while (!__atomic_compare_exchange(address, &old, &next, true, ORDER, __ATOMIC_ACQUIRE));
   return old;
 }
 template <class T> struct same { typedef T type; };
 
 // The arguments lie in the host's memory, outside every buffer, so reading them is not checked.
-template <class... A> __attribute__((no_sanitize("kernel-address", "alignment")))
+template <class... A> __attribute__((no_sanitize("thread")))
 void call(void (*kernel)(A...), void** arguments) {
   struct InOrder { InOrder(void (*kernel)(A...), A... values) { kernel(values...); } };
   InOrder{kernel, *(A*)*arguments++...};
@@ -143,15 +150,17 @@ inline unsigned long long __activemask(TK_SITE) { return __ballot(1, site); }
 TK_EMULATED_SHUFFLE(__shfl, n & (width - 1)) TK_EMULATED_SHUFFLE(__shfl_xor, __lane_id() % width ^ n)
 TK_EMULATED_SHUFFLE(__shfl_up, __lane_id() % width - n) TK_EMULATED_SHUFFLE(__shfl_down, __lane_id() % width + n)
 
-#define TK_ATOMIC(name, next)                                                    \
-  template <class T> T name(T* address, typename tk_emulator::same<T>::type v) { \
-    return tk_emulator::atomic(address, [=](T old) -> T { return next; });       \
+// Locks are made of exchanges, so those order a thread's earlier accesses even with no fence. Counting does not.
+#define TK_ORDERED_ATOMIC(name, order, next)                                                     \
+  template <class T> __forceinline__ T name(T* address, typename tk_emulator::same<T>::type v) { \
+    return tk_emulator::atomic<order>(address, [=](T old) -> T { return next; });                \
   }
-TK_ATOMIC(atomicAdd, old + v) TK_ATOMIC(atomicSub, old - v) TK_ATOMIC(atomicExch, v)
+#define TK_ATOMIC(name, next) TK_ORDERED_ATOMIC(name, __ATOMIC_ACQUIRE, next)
+TK_ATOMIC(atomicAdd, old + v) TK_ATOMIC(atomicSub, old - v) TK_ORDERED_ATOMIC(atomicExch, __ATOMIC_ACQ_REL, v)
 TK_ATOMIC(atomicMin, v < old ? v : old) TK_ATOMIC(atomicMax, v > old ? v : old)
 TK_ATOMIC(atomicAnd, old & v) TK_ATOMIC(atomicOr, old | v) TK_ATOMIC(atomicXor, old ^ v)
 TK_ATOMIC(atomicInc, old >= v ? 0 : old + 1) TK_ATOMIC(atomicDec, old == 0 || old > v ? v : old - 1)
-template <class T>
+template <class T> __forceinline__
 T atomicCAS(T* address, typename tk_emulator::same<T>::type expected, typename tk_emulator::same<T>::type v) {
-  return tk_emulator::atomic(address, [=](T old) { return old == expected ? v : old; });
+  return tk_emulator::atomic<__ATOMIC_ACQ_REL>(address, [=](T old) { return old == expected ? v : old; });
 }

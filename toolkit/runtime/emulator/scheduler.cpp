@@ -1,35 +1,5 @@
 // A SIMT scheduler for the CPU: an OS thread for each resident block, and a fiber for each lane that waits.
-// It includes nothing, so that it builds in a fraction of a second; libc comes from the host process.
-typedef unsigned long long u64;
-typedef unsigned long word;
-struct uint3 { unsigned x, y, z; };
-struct Segment { unsigned type, flags; word offset, address, physical, file_bytes, bytes, align; };
-struct Library {
-  word base;
-  const char* name;
-  const Segment* segments;
-  unsigned short count;
-  u64 adds, subs;
-  word id, tls;
-};
-struct Site { const char* file; int line; };
-struct ThreadLocal { word module, offset; };
-struct Time { long seconds, ns; };
-
 extern "C" {
-int pthread_create(word*, const void*, void* (*)(void*), void*);
-int pthread_join(word, void**);
-int sched_yield();
-void* __tls_get_addr(ThreadLocal*);
-int clock_gettime(int, Time*);
-int dl_iterate_phdr(int (*)(Library*, word, void*), void*);
-int mprotect(void*, word, int);
-int snprintf(char*, word, const char*, ...);
-void* mmap(void*, word, int, int, int, long);
-void* calloc(word, word);
-void free(void*);
-void* memset(void*, int, word);
-void* memmove(void*, const void*, word);
 __attribute__((visibility("hidden"))) void switch_stack(void** save, void* load);
 alignas(64) thread_local char tk_dynamic_shared[64 * 1024];
 }
@@ -52,11 +22,6 @@ asm(".text\n.globl switch_stack\n.hidden switch_stack\nswitch_stack:\nsub sp, sp
 #error "the emulator runs on x86-64 and AArch64"
 #endif
 
-struct Range {
-  word start, bytes;
-  bool holds(word address, word size) const { return address - start < bytes && size <= bytes - (address - start); }
-};
-
 // backend.py fills this in.
 struct GridRun {
   void (*kernel)(void**);
@@ -64,14 +29,18 @@ struct GridRun {
   Range* buffers;
   uint3 grid, block;
   unsigned buffer_count, dynamic_shared_bytes, resident_blocks, failed;
+  int fault_site;  // of the access that faulted, or -1
   u64 next_block;
+  Race race;
   char error[800];
 };
 
 namespace {
 
-constexpr word STACK_BYTES = 128 * 1024, GUARD_BYTES = 64 * 1024, MAX_THREADS = 1024, ACCESSES_PER_TURN = 4096;
-enum { FAULT = 1, REFUSAL = 2 };  // why a launch failed
+constexpr word STACK_BYTES = 128 * 1024, GUARD_BYTES = 64 * 1024;
+// Short turns keep the lanes near each other, so that what one has touched is still remembered when the next does.
+constexpr int ACCESSES_PER_TURN = 256;
+enum { FAULT = 1, REFUSAL = 2, RACE = 3 };  // why a launch failed
 enum { BALLOT = 1, SHUFFLE = 2, NO_MASK = 4 };
 
 struct Lane {
@@ -91,11 +60,13 @@ struct Block {
   int threads, started, alive, at_barrier, barrier_votes, barrier_line, spins;
   u64 exited[MAX_THREADS / 64], waiting[MAX_THREADS / 64], parked[MAX_THREADS / 64];  // parked: at the barrier
   unsigned short ready[MAX_THREADS];
-  unsigned ready_head, ready_tail, accesses;
+  unsigned ready_head, ready_tail, turns;
+  int accesses_left;  // in the running lane's turn
   char* stacks[MAX_THREADS];
   int stack_count, free_count;
   char* free_stacks[MAX_THREADS];
-  Range image, static_shared, dynamic_shared;
+  Range static_shared, dynamic_shared;
+  RaceDetector* races;
   void* scheduler;
   Block* next_spare;
 };
@@ -121,18 +92,24 @@ bool is_first_failure(Block& b, unsigned why) {
   return __atomic_compare_exchange_n(&b.launch->failed, &none, why, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 }
 
-void report(Block& b, const Lane& lane, const char* what, Site site = {}) {
-  if (!is_first_failure(b, FAULT)) return;
+// False if the launch had failed already.
+bool report(Block& b, const Lane& lane, const char* what, Site site = {}) {
+  if (!is_first_failure(b, FAULT)) return false;
   snprintf(b.launch->error, sizeof b.launch->error,
            site.file ? "%s (block %u,%u,%u, thread %u,%u,%u, %s line %d)" : "%s (block %u,%u,%u, thread %u,%u,%u)",
            what, b.place.x, b.place.y, b.place.z, lane.place.x, lane.place.y, lane.place.z, site.file, site.line);
+  return true;
 }
 
 void wait(Block& b) { switch_stack(&b.running->resume, b.scheduler); }
 void wake(Block& b, int thread) { b.ready[b.ready_tail++ % MAX_THREADS] = thread; }
 void fail(const char* what, Site site = {}) { report(*here, *here->running, what, site), wait(*here); }
 
-#define EACH_LANE(i, mask) for (u64 rest = mask, i; rest && (i = __builtin_ctzll(rest), true); rest &= rest - 1)
+void begin_turn(Block& b, int thread) {
+  b.running = &b.lanes[thread];
+  b.accesses_left = ACCESSES_PER_TURN;
+  b.races->switch_to(thread);
+}
 
 u64 waiting_like(Block& b, int group, const Lane& model) {
   u64 found = 0;
@@ -157,6 +134,7 @@ void fire(Block& b, int group, u64 members) {
     wake(b, group * 64 + i);
   }
   b.waiting[group] &= ~members;
+  b.races->wave_operation(group, members);
 }
 
 void fire_if_complete(Block& b, int group, const Lane& lane) {
@@ -171,6 +149,7 @@ void open_barrier_if_complete(Block& b) {
     b.parked[group] = 0;
   }
   b.at_barrier = b.barrier_votes = 0;
+  b.races->barrier();
 }
 
 // A fiber runs one fresh lane after another, so a kernel that never waits is a plain loop.
@@ -185,7 +164,7 @@ void run_fiber() {
     EACH_LANE(i, b.waiting[group]) if (b.waiting[group] >> i & 1) fire_if_complete(b, group, b.lanes[group * 64 + i]);
     open_barrier_if_complete(b);
     if (b.started == b.threads) break;
-    b.running = &b.lanes[b.started++];
+    begin_turn(b, b.started++);
     b.running->stack = stack;
   }
   b.free_stacks[b.free_count++] = stack;
@@ -193,10 +172,11 @@ void run_fiber() {
 }
 
 bool start_fiber(Block& b) {
-  Lane& lane = *(b.running = &b.lanes[b.started++]);
+  begin_turn(b, b.started++);
+  Lane& lane = *b.running;
   if (!b.free_count) {
-    char* mapped = (char*)mmap(nullptr, GUARD_BYTES + STACK_BYTES, 3, 0x4022, -1, 0);  // private, anonymous, lazy
-    if (mapped == (char*)-1) return report(b, lane, "the emulator has no memory left for stacks"), false;
+    char* mapped = (char*)reserve(GUARD_BYTES + STACK_BYTES);
+    if (!mapped) return report(b, lane, "the emulator has no memory left for stacks"), false;
     mprotect(mapped, GUARD_BYTES, 0);
     b.free_stacks[b.free_count++] = b.stacks[b.stack_count++] = mapped + GUARD_BYTES;
   }
@@ -230,6 +210,7 @@ void run_block(Block& b) {
     b.exited[group] = present < 64 ? ~0ull << present : 0;
     b.waiting[group] = b.parked[group] = 0;
   }
+  b.races->barrier();  // nothing that an earlier block did can race with this one
   // A GPU leaves LDS as the last block left it, so a kernel must not find zeros there.
   memset((void*)b.static_shared.start, 0xFF, b.static_shared.bytes);
   memset((void*)b.dynamic_shared.start, 0xFF, b.dynamic_shared.bytes);
@@ -237,7 +218,7 @@ void run_block(Block& b) {
     if (b.started < b.threads) {
       if (!start_fiber(b)) return;
     } else if (b.ready_head != b.ready_tail || break_stalemate(b)) {
-      b.running = &b.lanes[b.ready[b.ready_head++ % MAX_THREADS]];
+      begin_turn(b, b.ready[b.ready_head++ % MAX_THREADS]);
     } else {
       return;
     }
@@ -271,19 +252,29 @@ uint3 unflatten(u64 index, uint3 shape) {
   return {unsigned(index % shape.x), unsigned(index / shape.x % shape.y), unsigned(index / shape.x / shape.y)};
 }
 
+bool prepare_races(Block& b, Range image) {
+  if (!b.races) b.races = (RaceDetector*)reserve(sizeof(RaceDetector));
+  if (!b.races || !b.races->start_launch(b.threads, b.launch->resident_blocks, b.launch->buffer_count + 3)) return false;
+  b.races->add_region(b.static_shared, LDS);
+  b.races->add_region(b.dynamic_shared, LDS);
+  for (unsigned i = 0; i < b.launch->buffer_count; i++) b.races->add_region(b.launch->buffers[i], GLOBAL);
+  b.races->add_region(image, GLOBAL);  // which holds the __device__ variables
+  return true;
+}
+
 void* run_blocks(void* data) {
   GridRun& launch = *(GridRun*)data;
   if (!(here = swap_spare(nullptr))) here = (Block*)calloc(1, sizeof(Block));
   Block& b = *here;
   const Module module = module_of(launch.kernel);
   b.launch = &launch;
-  b.image = module.image;
   b.static_shared = module.shared;
   b.dynamic_shared = {(word)tk_dynamic_shared, launch.dynamic_shared_bytes};
   b.threads = launch.block.x * launch.block.y * launch.block.z;
   for (b.free_count = 0; b.free_count < b.stack_count; b.free_count++)
     b.free_stacks[b.free_count] = b.stacks[b.free_count];
   for (int thread = 0; thread < b.threads; thread++) b.lanes[thread].place = unflatten(thread, launch.block);
+  if (!prepare_races(b, module.image)) report(b, b.lanes[0], "the emulator has no memory left for its checks");
   const u64 blocks = (u64)launch.grid.x * launch.grid.y * launch.grid.z;
   for (u64 index; !failed(b) && (index = __atomic_fetch_add(&launch.next_block, 1, __ATOMIC_RELAXED)) < blocks;) {
     b.place = unflatten(index, launch.grid);
@@ -362,41 +353,5 @@ int tk_barrier(int vote, Site site) {
   wait(b);
   return lane.result;
 }
-
-// The checked build calls what follows. Taking turns here is what lets a spin on a volatile read end.
-static inline void check(word address, word bytes, const char* complaint) {
-  Block& b = *here;
-  if (++b.accesses % ACCESSES_PER_TURN == 0) tk_yield();
-  for (unsigned i = 0; i < b.launch->buffer_count; i++)
-    if (b.launch->buffers[i].holds(address, bytes)) return;
-  const Range stack{(word)b.running->stack, STACK_BYTES};
-  if (bytes && !stack.holds(address, bytes) && !b.static_shared.holds(address, bytes) &&
-      !b.dynamic_shared.holds(address, bytes) && !b.image.holds(address, bytes))
-    fail(complaint);
-}
-void __asan_loadN_noabort(word address, word bytes) { check(address, bytes, "a read outside the kernel's arrays"); }
-void __asan_storeN_noabort(word address, word bytes) { check(address, bytes, "a write outside the kernel's arrays"); }
-// The compiler calls the sized hooks only where it was promised alignment, to 8 bytes at least for 16.
-static inline word aligned(word address, word bytes) {
-  if (address % (bytes < 8 ? bytes : 8)) fail("a misaligned access");
-  return address;
-}
-#define HOOKS(bytes)                                                                                        \
-  void __asan_load##bytes##_noabort(word address) { __asan_loadN_noabort(aligned(address, bytes), bytes); } \
-  void __asan_store##bytes##_noabort(word address) { __asan_storeN_noabort(aligned(address, bytes), bytes); }
-HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
-void* __asan_memmove(void* to, const void* from, word bytes) {
-  __asan_loadN_noabort((word)from, bytes), __asan_storeN_noabort((word)to, bytes);
-  return memmove(to, from, bytes);
-}
-void* __asan_memcpy(void* to, const void* from, word bytes) { return __asan_memmove(to, from, bytes); }
-void* __asan_memset(void* to, int byte, word bytes) {
-  return __asan_storeN_noabort((word)to, bytes), memset(to, byte, bytes);
-}
-void __asan_handle_no_return() {}
-
-void __ubsan_handle_out_of_bounds_abort(Site* site) { fail("an index outside its array", *site); }
-void __ubsan_handle_divrem_overflow_abort(Site* site) { fail("an integer division by zero", *site); }
-void __ubsan_handle_type_mismatch_v1_abort(Site* site) { fail("a misaligned access", *site); }
 
 }  // extern "C"

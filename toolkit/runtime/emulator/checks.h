@@ -1,0 +1,120 @@
+// The hooks that a checked kernel calls. instrument.py puts one before each access, with its number, or site.
+namespace {
+
+constexpr int TURNS_PER_YIELD = 16;
+
+// Once a launch has failed, no lane is resumed.
+[[noreturn]] void abandon(Block& b) {
+  wait(b);
+  __builtin_unreachable();
+}
+
+void report_race(Space space, Stamp earlier, Stamp later) {
+  Block& b = *here;
+  const auto access = [](Stamp stamp) { return Race::Access{stamp.kind(), unsigned(stamp.thread()), stamp.site()}; };
+  if (is_first_failure(b, RACE)) b.launch->race = {access(earlier), access(later), space, b.place};
+  abandon(b);
+}
+
+[[noreturn]] RARE void fail_at(Block& b, unsigned site, const char* what) {
+  if (report(b, *b.running, what)) b.launch->fault_site = site;
+  abandon(b);
+}
+
+// Taking turns is what lets a spin on a volatile read end. Now and then, another block gets a turn too.
+RARE void end_turn(Block& b) {
+  if (++b.turns % TURNS_PER_YIELD == 0) return tk_yield();
+  wake(b, b.running - b.lanes);
+  wait(b);
+}
+
+// The region that an access lies in, or null for one that is the thread's own business.
+INLINE const Region* checked(Block& b, word address, word bytes, unsigned alignment, unsigned site, bool is_write) {
+  if (--b.accesses_left < 0) end_turn(b);
+  if (address & (alignment - 1)) fail_at(b, site, "a misaligned access");
+  const Region* region = &b.races->likely_region(site);
+  if (region->range.holds(address, bytes)) return region;
+  const Range stack{(word)b.running->stack, STACK_BYTES};
+  if (!bytes || stack.holds(address, bytes)) return nullptr;
+  region = b.races->find_region(address, bytes, site);
+  if (!region) fail_at(b, site, is_write ? "a write outside the kernel's arrays" : "a read outside the kernel's arrays");
+  return region;
+}
+
+RARE void any_read(Block& b, word address, word bytes, unsigned alignment, unsigned site) {
+  if (const Region* region = checked(b, address, bytes, alignment, site, false))
+    b.races->observe<READ>(*region, address, bytes, site);
+}
+
+RARE void any_write(Block& b, word address, word bytes, unsigned alignment, unsigned site, const char* value) {
+  if (const Region* region = checked(b, address, bytes, alignment, site, true))
+    b.races->write(*region, address, bytes, site, value);
+}
+
+// Whether `checked` would only count the access and give `region`. The usual access then makes no call at all.
+INLINE bool is_routine(Block& b, const Region& region, word address, word bytes, unsigned alignment) {
+  return --b.accesses_left >= 0 && !(address & (alignment - 1)) && region.range.holds(address, bytes);
+}
+
+INLINE void read(Block& b, word address, word bytes, unsigned alignment, unsigned site) {
+  const Region& region = b.races->likely_region(site);
+  if (is_routine(b, region, address, bytes, alignment)) b.races->observe<READ>(region, address, bytes, site);
+  else any_read(b, address, bytes, alignment, site);
+}
+
+INLINE void write(Block& b, word address, word bytes, unsigned alignment, unsigned site, const char* value) {
+  const Region& region = b.races->likely_region(site);
+  if (is_routine(b, region, address, bytes, alignment)) b.races->write(region, address, bytes, site, value);
+  else any_write(b, address, bytes, alignment, site, value);
+}
+
+// Code that shares LDS through volatile pointers counts on its lanes being in step, so each such access is a turn.
+INLINE bool checked_volatile(Block& b, word address, word bytes, unsigned alignment, unsigned site, bool is_write) {
+  const Region* region = checked(b, address, bytes, alignment, site, is_write);
+  if (region && region->space == LDS) end_turn(b);
+  return region != nullptr;
+}
+
+// The race check comes first: a plain write is not ordered by the very atomic that it meets.
+INLINE bool checked_atomic(Block& b, word address, word bytes, unsigned alignment, unsigned site, bool is_write) {
+  const Region* region = checked(b, address, bytes, alignment, site, is_write);
+  if (!region) return false;
+  b.races->observe<ATOMIC>(*region, address, bytes, site);
+  b.races->listen(address);
+  return true;
+}
+
+}  // namespace
+
+extern "C" {
+
+Block* tk_block() { return here; }
+void tk_fence(Block& b) { b.races->fence(); }
+
+#define HOOK(name) void tk_##name(Block& b, word address, word bytes, unsigned alignment, unsigned site, const char* value)
+#define SIZED_HOOKS(size)                                       \
+  HOOK(read##size) { read(b, address, size, alignment, site); } \
+  HOOK(write##size) { write(b, address, size, alignment, site, value); }
+SIZED_HOOKS(1) SIZED_HOOKS(2) SIZED_HOOKS(4) SIZED_HOOKS(8) SIZED_HOOKS(16)
+HOOK(read) { any_read(b, address, bytes, alignment, site); }
+HOOK(write) { any_write(b, address, bytes, alignment, site, value); }
+
+HOOK(fill) {
+  const Region* region = checked(b, address, bytes, alignment, site, true);
+  if (!region) return;
+  char pattern[PAGE_BYTES];
+  memset(pattern, *value, bytes < PAGE_BYTES ? bytes : PAGE_BYTES);
+  for (word done = 0; done < bytes; done += PAGE_BYTES)
+    b.races->write(*region, address + done, bytes - done < PAGE_BYTES ? bytes - done : PAGE_BYTES, site, pattern);
+}
+
+HOOK(volatile_read) { if (checked_volatile(b, address, bytes, alignment, site, false)) b.races->listen(address); }
+HOOK(volatile_write) { if (checked_volatile(b, address, bytes, alignment, site, true)) b.races->publish(address); }
+HOOK(atomic_read) { checked_atomic(b, address, bytes, alignment, site, false); }
+HOOK(atomic_write) { if (checked_atomic(b, address, bytes, alignment, site, true)) b.races->publish(address); }
+
+void __tsan_init() {}  // which the compiler calls, though its own checks are off
+void __ubsan_handle_out_of_bounds_abort(Site* site) { fail("an index outside its array", *site); }
+void __ubsan_handle_divrem_overflow_abort(Site* site) { fail("an integer division by zero", *site); }
+
+}  // extern "C"
