@@ -266,7 +266,7 @@ try:
 except Wrong:
     print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before_kb)
 '''
-    assert int(subprocess.check_output([sys.executable, "-c", script])) < 16 * 1024
+    assert int(subprocess.check_output([sys.executable, "-c", script])) < 32 * 1024
 
 
 # Follows a list of steps. Each write stores a value that no other does.

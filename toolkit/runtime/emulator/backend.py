@@ -61,7 +61,8 @@ class _GridRun(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_void_p) for name in ("kernel", "arguments", "buffers")),
         *((name, ctypes.c_uint * 3) for name in ("grid", "block")),
-        *((name, ctypes.c_uint) for name in ("buffer_count", "dynamic_shared_bytes", "resident_blocks", "failed")),
+        *((name, ctypes.c_uint) for name in ("buffer_count", "dynamic_shared_bytes", "resident_blocks")),
+        *((name, ctypes.c_uint) for name in ("finds_races", "failed")),
         ("fault_site", ctypes.c_int),
         ("next_block", ctypes.c_uint64),
         ("race", Race),
@@ -130,7 +131,7 @@ class Emulator(Backend):
         except OSError as error:
             lacking = str(error).rpartition(": ")[2]
             raise unit.explain(f"the kernel needs {lacking}, which neither the source nor the emulator has") from None
-        describe, *kernels = (partial(self._launch, library, f"tk_entry_{i}") for i in range(len(names)))
+        describe, *kernels = (partial(self._launch, library, f"tk_entry_{i}", checked) for i in range(len(names)))
         most_threads = variant.launch_bounds or MAX_BLOCK_SIZE
         resources = [Resources(None, used, None, most_threads) for used in _static_shared_bytes(path, unit.names)]
         addresses = [ctypes.c_size_t.in_dll(library, f"tk_variable_{i}").value for i in range(len(unit.variables))]
@@ -145,17 +146,27 @@ class Emulator(Backend):
     def bound(
         self, kernel: Kernel, grid: Dim3, block: Dim3, values: Sequence[Any], shared_bytes: int, arrays: Sequence[Any]
     ) -> Callable[[], None]:
-        return partial(kernel.launch, grid, block, values, shared_bytes, arrays)
+        """Races are sought until a launch has passed. The later ones are samples, which repeat it on restored data."""
+        has_passed = False
+
+        def launch() -> None:
+            nonlocal has_passed
+            kernel.launch(grid, block, values, shared_bytes, arrays, is_repeat=has_passed)
+            has_passed = True
+
+        return launch
 
     def _launch(
         self,
         library: ctypes.CDLL,
         entry: str,
+        checked: bool,
         grid: Dim3,
         block: Dim3,
         arguments: Sequence[Any],
         shared_mem: int = 0,
         reachable: Sequence[Any] = (),
+        is_repeat: bool = False,
     ) -> None:
         """The kernel may touch the arrays among `arguments`, and those in `reachable`."""
         arrays = [each for each in (*arguments, *reachable) if isinstance(each, np.ndarray)]
@@ -172,6 +183,7 @@ class Emulator(Backend):
             len(ranges),
             shared_mem,
             min(resident, prod(grid)),
+            finds_races=checked and not is_repeat,
             fault_site=-1,
         )
         self._scheduler.tk_launch(ctypes.byref(launch))

@@ -1,7 +1,7 @@
 // The hooks that a checked kernel calls. instrument.py puts one before each access, with its number, or site.
 namespace {
 
-constexpr int TURNS_PER_YIELD = 16;
+constexpr int TURNS_PER_YIELD = 16, ACCESSES_AFTER_FENCE = 4096;
 
 // Once a launch has failed, no lane is resumed.
 [[noreturn]] void abandon(Block& b) {
@@ -21,16 +21,20 @@ void report_race(Space space, Stamp earlier, Stamp later) {
   abandon(b);
 }
 
-// Taking turns is what lets a spin on a volatile read end. Now and then, another block gets a turn too.
-RARE void end_turn(Block& b) {
-  if (++b.turns % TURNS_PER_YIELD == 0) return tk_yield();
+void let_others_run(Block& b) {
   wake(b, b.running - b.lanes);
   wait(b);
 }
 
+// Taking turns is what lets a spin on a volatile read end. Now and then, another block gets a turn too.
+RARE void end_turn(Block& b) {
+  if (++b.turns % TURNS_PER_YIELD == 0) tk_yield();
+  else let_others_run(b);
+}
+
 // The region that an access lies in, or null for one that is the thread's own business.
 INLINE const Region* checked(Block& b, word address, word bytes, unsigned alignment, unsigned site, bool is_write) {
-  if (--b.accesses_left < 0) end_turn(b);
+  if (--b.turn.accesses_left < 0) end_turn(b);
   if (address & (alignment - 1)) fail_at(b, site, "a misaligned access");
   const Region* region = &b.races->likely_region(site);
   if (region->range.holds(address, bytes)) return region;
@@ -53,7 +57,7 @@ RARE void any_write(Block& b, word address, word bytes, unsigned alignment, unsi
 
 // Whether `checked` would only count the access and give `region`. The usual access then makes no call at all.
 INLINE bool is_routine(Block& b, const Region& region, word address, word bytes, unsigned alignment) {
-  return --b.accesses_left >= 0 && !(address & (alignment - 1)) && region.range.holds(address, bytes);
+  return --b.turn.accesses_left >= 0 && !(address & (alignment - 1)) && region.range.holds(address, bytes);
 }
 
 INLINE void read(Block& b, word address, word bytes, unsigned alignment, unsigned site) {
@@ -68,10 +72,14 @@ INLINE void write(Block& b, word address, word bytes, unsigned alignment, unsign
   else any_write(b, address, bytes, alignment, site, value);
 }
 
-// Code that shares LDS through volatile pointers counts on its lanes being in step, so each such access is a turn.
+// Code that shares LDS through volatile pointers counts on its lanes being in step: all read, and then all write.
 INLINE bool checked_volatile(Block& b, word address, word bytes, unsigned alignment, unsigned site, bool is_write) {
   const Region* region = checked(b, address, bytes, alignment, site, is_write);
-  if (region && region->space == LDS) end_turn(b);
+  const Turn::Phase phase = is_write ? Turn::VOLATILE_WRITES : Turn::VOLATILE_READS;
+  if (region && region->space == LDS && b.turn.phase != phase) {
+    let_others_run(b);
+    b.turn.phase = phase;
+  }
   return region != nullptr;
 }
 
@@ -89,7 +97,13 @@ INLINE bool checked_atomic(Block& b, word address, word bytes, unsigned alignmen
 extern "C" {
 
 Block* tk_block() { return here; }
-void tk_fence(Block& b) { b.races->fence(); }
+
+// The lane may have just taken a lock, and while it waited for its next turn the others would only spin.
+void tk_fence(Block& b) {
+  b.races->fence();
+  if (!b.turn.is_extended) b.turn.accesses_left = ACCESSES_AFTER_FENCE;
+  b.turn.is_extended = true;
+}
 
 #define HOOK(name) void tk_##name(Block& b, word address, word bytes, unsigned alignment, unsigned site, const char* value)
 #define SIZED_HOOKS(size)                                       \

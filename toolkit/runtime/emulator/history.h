@@ -50,6 +50,12 @@ template <word MOST_CELLS, int SLOT_BITS> class History {
     cell_limit = limit;
   }
 
+  // For when ticks start again from 0.
+  void clear() {
+    wipe(pages, sizeof pages);
+    wipe(cells, sizeof cells);
+  }
+
   void forget_before(Tick tick) {
     since = Stamp::at(tick);
     cell_count = page_count = 0;

@@ -12,11 +12,14 @@ struct Race {
 
 namespace {
 
+// Nothing in a region can race until a plain store has written to it.
+enum Watch { IGNORED, UNWRITTEN, WATCHED };
+
 // Memory that a kernel may touch.
 struct Region {
   Range range;
   Space space;
-  bool is_written;  // by a plain store. Until then nothing in it can race.
+  Watch watch;
 };
 
 // Ends the launch.
@@ -25,18 +28,25 @@ struct Region {
 // All zeros is a valid state.
 class RaceDetector {
  public:
-  bool start_launch(int threads, unsigned resident_blocks, unsigned most_regions) {
+  bool start_launch(bool finds_races, int threads, unsigned resident_blocks, unsigned most_regions) {
+    is_on = finds_races;
     thread_count = threads;
-    cell_share = CELLS_PER_LAUNCH / resident_blocks;
     free(regions);
     regions = (Region*)calloc(most_regions, sizeof(Region));
     region_count = 0;
     for (Region*& guess : guesses) guess = regions;
-    restart();
+    if (is_on) {
+      global.limit_cells(CELLS_PER_LAUNCH / resident_blocks);
+      lds.limit_cells(~word(0));
+      restart();
+    }
     return regions != nullptr;
   }
 
-  void add_region(Range range, Space space) { regions[region_count++] = {range, space, space == LDS}; }
+  void add_region(Range range, Space space) {
+    const Watch watch = space == LDS ? WATCHED : UNWRITTEN;
+    regions[region_count++] = {range, space, is_on ? watch : IGNORED};
+  }
 
   // Where the same instruction went last time, which is nearly always right.
   Region& likely_region(unsigned site) const { return *guesses[site % GUESSES]; }
@@ -50,39 +60,43 @@ class RaceDetector {
   void switch_to(int thread) { running = thread; }
 
   void barrier() {
+    if (!is_on) return;
     make_room();
     ordering.barrier();
     forget();
   }
 
   void wave_operation(int group, u64 members) {
+    if (!is_on) return;
     make_room();
     ordering.meet(group, members);
   }
 
   void fence() {
+    if (!is_on) return;
     make_room();
     ordering.fence(running);
   }
 
   // The running thread's atomic or volatile read.
   INLINE void listen(word address) {
-    if (!ordering.has_signals()) return;
+    if (!is_on || !ordering.has_signals()) return;
     make_room();
     ordering.listen(running, address);
   }
 
   // The running thread's atomic or volatile write.
   INLINE void publish(word address) {
-    if (!ordering.has_news(running)) return;
+    if (!is_on || !ordering.has_news(running)) return;
     make_room();
     if (ordering.has_news(running)) ordering.publish(running, address);
   }
 
   // A plain read or an atomic. Only a plain write can race with either.
   template <Kind KIND> INLINE void observe(const Region& region, word address, word bytes, unsigned site) {
+    if (region.watch == IGNORED) return;
     const Stamp stamp = stamp_for(KIND, site);
-    if (!region.is_written) {
+    if (region.watch == UNWRITTEN) {
       if (deferred_count < MOST_DEFERRED) deferred[deferred_count++] = {stamp, address, bytes};
     } else if (region.space == LDS) {
       record<KIND>(lds, address, bytes, stamp, nullptr);
@@ -93,7 +107,8 @@ class RaceDetector {
 
   // Called before `value` is stored.
   INLINE void write(const Region& region, word address, word bytes, unsigned site, const char* value) {
-    if (!region.is_written) first_write(region, address, bytes, site, value);
+    if (region.watch == IGNORED) return;
+    if (region.watch == UNWRITTEN) first_write(region, address, bytes, site, value);
     else if (region.space == LDS) record<WRITE>(lds, address, bytes, stamp_for(WRITE, site), value);
     else record<WRITE>(global, address, bytes, stamp_for(WRITE, site), value);
   }
@@ -116,8 +131,8 @@ class RaceDetector {
     u64 threads[MAX_THREADS / 64];
   };
 
+  bool is_on;
   int running, thread_count;
-  word cell_share;
   unsigned region_count, deferred_count;
   Region *regions, *guesses[GUESSES];
   // Apart, so that streaming through global memory never pushes out what is known of LDS.
@@ -143,9 +158,12 @@ class RaceDetector {
   }
 
   RARE void restart() {
-    if (ordering.now >= LAST_TICK) wipe(&lds, (char*)(this + 1) - (char*)&lds);
-    global.limit_cells(cell_share);
-    lds.limit_cells(~word(0));
+    if (ordering.now >= LAST_TICK) {
+      lds.clear();
+      global.clear();
+      wipe(shared_writes, sizeof shared_writes);
+      ordering.now = 0;
+    }
     ordering.restart(thread_count);
     ordering.barrier();
     forget();
@@ -160,8 +178,8 @@ class RaceDetector {
   void start_watching(Range written) {
     for (Region* region = regions; region < regions + region_count; region++) {
       const bool overlaps = written.holds(region->range.start, 1) || region->range.holds(written.start, 1);
-      if (region->is_written || !overlaps) continue;
-      region->is_written = true;
+      if (region->watch == WATCHED || !overlaps) continue;
+      region->watch = WATCHED;
       for (const Deferred* access = deferred; access < deferred + deferred_count; access++) {
         if (global.is_recent(access->stamp) && region->range.holds(access->address, access->bytes))
           record_pieces<READ>(global, access->address, access->bytes, access->stamp, nullptr);

@@ -28,7 +28,7 @@ struct GridRun {
   void** arguments;
   Range* buffers;
   uint3 grid, block;
-  unsigned buffer_count, dynamic_shared_bytes, resident_blocks, failed;
+  unsigned buffer_count, dynamic_shared_bytes, resident_blocks, finds_races, failed;
   int fault_site;  // of the access that faulted, or -1
   u64 next_block;
   Race race;
@@ -52,6 +52,13 @@ struct Lane {
   void* resume;
 };
 
+// The running lane's time on the processor.
+struct Turn {
+  int accesses_left;
+  bool is_extended;
+  enum Phase : char { PLAIN, VOLATILE_READS, VOLATILE_WRITES } phase;
+};
+
 struct Block {
   GridRun* launch;
   uint3 place;
@@ -61,7 +68,7 @@ struct Block {
   u64 exited[MAX_THREADS / 64], waiting[MAX_THREADS / 64], parked[MAX_THREADS / 64];  // parked: at the barrier
   unsigned short ready[MAX_THREADS];
   unsigned ready_head, ready_tail, turns;
-  int accesses_left;  // in the running lane's turn
+  Turn turn;
   char* stacks[MAX_THREADS];
   int stack_count, free_count;
   char* free_stacks[MAX_THREADS];
@@ -107,7 +114,7 @@ void fail(const char* what, Site site = {}) { report(*here, *here->running, what
 
 void begin_turn(Block& b, int thread) {
   b.running = &b.lanes[thread];
-  b.accesses_left = ACCESSES_PER_TURN;
+  b.turn = {ACCESSES_PER_TURN};
   b.races->switch_to(thread);
 }
 
@@ -253,11 +260,13 @@ uint3 unflatten(u64 index, uint3 shape) {
 }
 
 bool prepare_races(Block& b, Range image) {
+  const GridRun& launch = *b.launch;
   if (!b.races) b.races = (RaceDetector*)reserve(sizeof(RaceDetector));
-  if (!b.races || !b.races->start_launch(b.threads, b.launch->resident_blocks, b.launch->buffer_count + 3)) return false;
+  if (!b.races) return false;
+  if (!b.races->start_launch(launch.finds_races, b.threads, launch.resident_blocks, launch.buffer_count + 3)) return false;
   b.races->add_region(b.static_shared, LDS);
   b.races->add_region(b.dynamic_shared, LDS);
-  for (unsigned i = 0; i < b.launch->buffer_count; i++) b.races->add_region(b.launch->buffers[i], GLOBAL);
+  for (unsigned i = 0; i < launch.buffer_count; i++) b.races->add_region(launch.buffers[i], GLOBAL);
   b.races->add_region(image, GLOBAL);  // which holds the __device__ variables
   return true;
 }
