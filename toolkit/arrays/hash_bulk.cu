@@ -133,7 +133,11 @@ struct Region {
       next.advance(table_buckets, REGION_BUCKETS - 1);
       if (home.bucket != probe.bucket || overflow_bits(next) || try_bucket(next, *resident) != ADDED) continue;
       pass(home);
-      *resident = slot;
+      // Other threads may be searching this bucket. Neither key is theirs, so they may see either.
+      atomicExch(&resident->key, slot.key);
+#if VALUE_BYTES
+      resident->value = slot.value;
+#endif
       return ADDED;
     }
     for (pass(probe); probe.count < REGION_PROBES; pass(probe))
