@@ -114,6 +114,7 @@ CLEAN = {
     "neighbouring_bytes": "((char*)y)[t] += t; ((short*)out)[t] += t; ((uchar3*)y)[99 + t] = make_uchar3(t, t, t);",
     "bytes_after_words": LDS + "s[t] = t; ((char*)s)[4 * t + 1] = 1; __syncthreads(); ((char*)s)[t] = t;",
     "fields_of_one_struct": "int4* p = (int4*)y; if (t == 0) p->y = 1; if (t == 1) *out = p->x + p->z + p->w;",
+    "unused_fields_of_a_copy": "if (t == 0) y[5] = 1; const Big big = *(Big*)y; out[t] = big.words[0];",
     "blocks_reuse_lds": LDS + "s[(t + blockIdx.x) % 128] = t;",
     "between_blocks": "if (t == blockIdx.x) *y += 1;",
     "own_stack": "int own[9]; for (int i = 0; i < 9; i++) own[(i + zero) % 9] = t; out[t] = own[zero];",

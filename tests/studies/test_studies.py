@@ -25,7 +25,8 @@ def test_each_wave_size_fault_shows_only_on_the_other_hardware():
         ["assume_64_lanes", 32, "wrong"],
         ["masks_of_32_bits", 64, "wrong"],
     ]
-    assert wrong.reason.str.contains("lost").all()
+    # Both put two rows in one place of a buffer, which the emulator sees before any is found to be lost.
+    assert wrong.reason.str.contains("lost|a data race in LDS").all()
 
 
 def test_look_ups_are_right_with_any_lanes_per_key():

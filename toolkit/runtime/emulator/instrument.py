@@ -8,6 +8,7 @@ for threads skips sizes such as the three bytes of a `uchar3`.
 import ctypes
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
@@ -53,6 +54,8 @@ _POINTER_ARGUMENT = re.compile(r'(?:[%@](?:"[^"]*"|[-\w.$]+)|null|undef|poison|(
 _BY_VALUE = re.compile(r" byval\((.*?)\) ")
 _OWN_COPY = re.compile(r" byval\((.*?)\) [^%]*(%\d+)")
 _OFFSET = re.compile(r", ptr (%\d+)((?:, i\d+ [-%\w]+)*)(?:, !|$)")
+_COPY_TO_LOCAL = re.compile(r"^  .*@llvm\.mem(?:cpy|set)[\w.]*\([^,%]*(%\d+), .*i1 false\).*\n", re.MULTILINE)
+_NOT_A_USE = re.compile(r"@llvm\.lifetime\..*")
 _SIZED_HOOKS = ("1", "2", "4", "8", "16")
 _LARGEST_ALIGNMENT = 16
 _HOOKS = (
@@ -133,6 +136,21 @@ def _alignment(text: str) -> int:
     return min(int(promised[1]), _LARGEST_ALIGNMENT) if promised else 1
 
 
+def _without_unread_copies(body: str) -> str:
+    """A kernel that copies a struct and uses one field leaves copies of the rest, which no GPU would make."""
+    while copies := list(_COPY_TO_LOCAL.finditer(body)):
+        mentions = Counter(re.findall(r"%\d+", _NOT_A_USE.sub("", body)))
+        times_filled = Counter(copy[1] for copy in copies)
+        local_names = set(re.findall(r"(%\d+) = alloca ", body))
+        # The one other mention is the local's definition.
+        unread = [copy for copy in copies if copy[1] in local_names and mentions[copy[1]] == times_filled[copy[1]] + 1]
+        if not unread:
+            break
+        for copy in reversed(unread):
+            body = body[: copy.start()] + body[copy.end() :]
+    return body
+
+
 class _Local(NamedTuple):
     """The variable in a function's own frame that a pointer was derived from."""
 
@@ -152,7 +170,7 @@ class _Function:
         self._locals = {name: _Local(name, _size_bytes(type_name)) for type_name, name in _OWN_COPY.findall(head)}
 
     def rewritten(self, body: str) -> str:
-        body = _INSTRUCTION.sub(self._with_hooks, body)
+        body = _INSTRUCTION.sub(self._with_hooks, _without_unread_copies(body))
         temporaries = (f"  {name} = alloca {type_name}\n" for type_name, name in self._temporaries.items())
         return f"{self._head}\n{''.join(temporaries)}  %tk.block = call ptr @tk_block()\n{body}}}"
 
