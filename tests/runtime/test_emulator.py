@@ -10,8 +10,8 @@ from toolkit.runtime.waves import dispatch
 pytestmark = pytest.mark.emulator
 
 
-def run(body, grid=(1,), block=(64,), wave_size=32, shared_bytes=0, length=64):
-    source = f'extern "C" __global__ void k(int* out, int zero) {{ const int t = threadIdx.x;\n{body} }}'
+def run(body, grid=(1,), block=(64,), wave_size=32, shared_bytes=0, length=64, before=""):
+    source = f'{before} extern "C" __global__ void k(int* out, int zero) {{ const int t = threadIdx.x;\n{body} }}'
     (kernel,) = emulator().compile(Variant(Source.of_text(source), ("k",), dispatch(emulator().device, wave_size)))
     out = np.zeros(length, np.int32)
     kernel.launch(grid, block, (out, np.int32(0)), shared_mem=shared_bytes)
@@ -26,6 +26,7 @@ def run(body, grid=(1,), block=(64,), wave_size=32, shared_bytes=0, length=64):
         ("atomicAdd(out + 64, 1);", "outside the kernel's arrays"),
         ("__shared__ int s[32]; s[t] = 1; __syncthreads(); out[t] = s[0];", "an index outside .* kernel\\.cu line 2"),
         ("extern __shared__ int s[]; s[t] = 1;", "a write outside .* thread 8"),
+        ("int own[4] = {}, *p = own; p[zero + (1 << 28)] = 1; out[t] = own[t % 4];", "a write outside .* line 2"),
         ("out[t] = t / zero;", "division by zero"),
         ("*(int4*)(out + 1) = make_int4(1, 2, 3, 4);", "misaligned"),
         ("if (t < 9) __syncthreads();\nelse { out[t] = 1; __syncthreads(); }", "different barriers"),
@@ -71,6 +72,26 @@ def test_a_lock_and_a_grid_barrier_make_progress():
     while (((volatile int*)out)[1] < gridDim.x * blockDim.x) {}
     atomicAdd(out + 2, 1);"""
     assert run(body, (8,), (32,))[:3].tolist() == [0, 256, 256]
+
+
+def test_a_variables_constructor_runs_before_any_launch():
+    before = "struct Pair { int a, b; __device__ Pair(int n) : a(n), b(2 * n) {} }; __device__ Pair pair(3);"
+    assert set(run("out[t] = pair.b;", before=before)) == {6}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "typedef int Wide __attribute__((vector_size(32), aligned(4))); if (t < 8) ((Wide*)out)[t] += 1;",
+        "struct __attribute__((packed)) Bits { int low : 20, high : 4; }; ((Bits*)(out + t))->low = 1;",
+        "__shared__ int* places[64]; places[t] = out + t; __syncthreads(); *places[63 - t] = 1;",
+        "int own[zero + 2]; own[zero + 1] = 1; out[t] = own[1];",
+        "__atomic_fetch_add(out + t, 1, __ATOMIC_RELAXED);",
+        "int one = 1; __builtin_memmove(out + t, &one, 4 + zero);",
+    ],
+)
+def test_unusual_accesses_pass_through_the_checks(body):
+    assert set(run(body)) == {1}
 
 
 def test_lds_does_not_start_at_zero():

@@ -236,6 +236,14 @@ def test_a_race_in_a_whole_file_costs_its_row_alone(inlining, tmp_path, monkeypa
     assert places == [f"{folder}/helpers.h line 3{caller}", f"{folder}/main.cu line 11"]
 
 
+def test_a_bound_launch_that_raced_does_not_pass_when_repeated():
+    y = np.zeros(1, np.int32)
+    repeat = emulator().bound(kernel_of("*y += 1;"), (1,), (1024,), (y, y, np.int32(0)), 0, [])
+    for _ in range(2):
+        with pytest.raises(Wrong):
+            repeat()
+
+
 def test_checks_can_be_turned_off(monkeypatch):
     monkeypatch.setenv("TOOLKIT_EMULATOR_CHECKS", "0")
     assert launch(kernel_of("*out += 1; /* unchecked */"), block=(1024,))[0] == 1024

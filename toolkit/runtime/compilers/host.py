@@ -51,7 +51,8 @@ def _run_zig(folder: str, *words: str) -> None:
 def _rewritten(folder: str, file_name: str, flags: Sequence[str], rewrite: Rewrite) -> str:
     """The name of the file to compile in place of `file_name`."""
     module = Path(folder, file_name).with_suffix(".ll")
-    _run_zig(folder, "clang", "-S", "-emit-llvm", "-nostdinc", file_name, *flags, *rewrite.flags, "-o", module.name)
+    as_zig_cc = "-nostdinc", "-fno-spell-checking"
+    _run_zig(folder, "clang", "-S", "-emit-llvm", *as_zig_cc, file_name, *flags, *rewrite.flags, "-o", module.name)
     module.write_text(rewrite.apply(module.read_text(encoding="utf-8")), encoding="utf-8")
     return module.name
 

@@ -41,8 +41,8 @@ INLINE const Region* checked(Block& b, word address, word bytes, unsigned alignm
   const Range stack{(word)b.running->stack, STACK_BYTES};
   if (!bytes || stack.holds(address, bytes)) return nullptr;
   region = b.races->find_region(address, bytes, site);
-  if (!region) fail_at(b, site, is_write ? "a write outside the kernel's arrays" : "a read outside the kernel's arrays");
-  return region;
+  if (region) return region;
+  fail_at(b, site, is_write ? "a write outside the kernel's arrays" : "a read outside the kernel's arrays");
 }
 
 RARE void any_read(Block& b, word address, word bytes, unsigned alignment, unsigned site) {
@@ -92,11 +92,22 @@ INLINE bool checked_atomic(Block& b, word address, word bytes, unsigned alignmen
   return true;
 }
 
+// The constructors of a kernel's variables run as it loads, outside any launch. This block lets them touch anything.
+Block loading_block;
+RaceDetector loading_races;
+
+__attribute__((constructor)) void prepare_loading_block() {
+  loading_races.start_launch(false, 1, 1, 1);
+  loading_races.add_region({0, ~word(0)}, GLOBAL);
+  loading_block.races = &loading_races;
+  loading_block.turn = {__INT_MAX__, true};
+}
+
 }  // namespace
 
 extern "C" {
 
-Block* tk_block() { return here; }
+Block* tk_block() { return here ? here : &loading_block; }
 
 // The lane may have just taken a lock, and while it waited for its next turn the others would only spin.
 void tk_fence(Block& b) {
@@ -105,7 +116,8 @@ void tk_fence(Block& b) {
   b.turn.is_extended = true;
 }
 
-#define HOOK(name) void tk_##name(Block& b, word address, word bytes, unsigned alignment, unsigned site, const char* value)
+#define HOOK(name) \
+  void tk_##name(Block& b, word address, word bytes, unsigned alignment, unsigned site, const char* value)
 #define SIZED_HOOKS(size)                                       \
   HOOK(read##size) { read(b, address, size, alignment, site); } \
   HOOK(write##size) { write(b, address, size, alignment, site, value); }

@@ -263,7 +263,8 @@ bool prepare_races(Block& b, Range image) {
   const GridRun& launch = *b.launch;
   if (!b.races) b.races = (RaceDetector*)reserve(sizeof(RaceDetector));
   if (!b.races) return false;
-  if (!b.races->start_launch(launch.finds_races, b.threads, launch.resident_blocks, launch.buffer_count + 3)) return false;
+  const unsigned regions = launch.buffer_count + 3;
+  if (!b.races->start_launch(launch.finds_races, b.threads, launch.resident_blocks, regions)) return false;
   b.races->add_region(b.static_shared, LDS);
   b.races->add_region(b.dynamic_shared, LDS);
   for (unsigned i = 0; i < launch.buffer_count; i++) b.races->add_region(launch.buffers[i], GLOBAL);
@@ -289,6 +290,7 @@ void* run_blocks(void* data) {
     b.place = unflatten(index, launch.grid);
     run_block(b);
   }
+  here = nullptr;
   swap_spare(&b);
   return nullptr;
 }
