@@ -103,6 +103,9 @@ CLEAN = {
     "if (wave::lane() == 0) {" + UNLOCK + "}",
     "ticket_lock": "const int ticket = atomicAdd(y, 1); while (atomicAdd(y + 1, 0) != ticket) {} __threadfence();"
     "*out += 1; __threadfence(); atomicAdd(y + 1, 1);",
+    "lock_handed_on_through_other_blocks": "const int ticket = t * gridDim.x + blockIdx.x; if (t >= 4) return;"
+    "while (ticket && !atomicAdd(y + ticket, 0)) {} __threadfence(); *out += 1; __threadfence();"
+    "atomicExch(y + ticket + 1, 1);",
     "many_locks": "for (int i = 0; i < 5000; i += 7) { while (atomicCAS(y + i + t, 0, 1)) {}"
     "y[9000 + i + t] += 1; atomicExch(y + i + t, 0); }",
     "volatile_flag": "volatile int* flag = y + blockIdx.x; if (t == 127) { *out = 1; __threadfence(); *flag = 1; }"
@@ -165,7 +168,8 @@ def test_a_race_is_wrong(kernels, name):
 
 @pytest.mark.parametrize("name", CLEAN)
 def test_what_is_no_race_passes(kernels, name):
-    launch(kernels[name], grid=(70,) if name == "blocks_reuse_lds" else (3,))
+    for blocks in (1, 70 if name == "blocks_reuse_lds" else 3):
+        launch(kernels[name], grid=(blocks,))
 
 
 @pytest.mark.parametrize("wave_size", [32, 64])

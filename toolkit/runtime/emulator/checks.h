@@ -73,23 +73,25 @@ INLINE void write(Block& b, word address, word bytes, unsigned alignment, unsign
 }
 
 // Code that shares LDS through volatile pointers counts on its lanes being in step: all read, and then all write.
-INLINE bool checked_volatile(Block& b, word address, word bytes, unsigned alignment, unsigned site, bool is_write) {
+INLINE void volatile_access(Block& b, word address, word bytes, unsigned alignment, unsigned site, bool is_write) {
   const Region* region = checked(b, address, bytes, alignment, site, is_write);
+  if (!region) return;
   const Turn::Phase phase = is_write ? Turn::VOLATILE_WRITES : Turn::VOLATILE_READS;
-  if (region && region->space == LDS && b.turn.phase != phase) {
+  if (region->space == LDS && b.turn.phase != phase) {
     let_others_run(b);
     b.turn.phase = phase;
   }
-  return region != nullptr;
+  if (is_write) b.races->publish(*region, address);
+  else b.races->listen(*region, address);
 }
 
 // The race check comes first: a plain write is not ordered by the very atomic that it meets.
-INLINE bool checked_atomic(Block& b, word address, word bytes, unsigned alignment, unsigned site, bool is_write) {
+INLINE void atomic_access(Block& b, word address, word bytes, unsigned alignment, unsigned site, bool is_write) {
   const Region* region = checked(b, address, bytes, alignment, site, is_write);
-  if (!region) return false;
+  if (!region) return;
   b.races->observe<ATOMIC>(*region, address, bytes, site);
-  b.races->listen(address);
-  return true;
+  b.races->listen(*region, address);
+  if (is_write) b.races->publish(*region, address);
 }
 
 // The constructors of a kernel's variables run as it loads, outside any launch. This block lets them touch anything.
@@ -134,10 +136,10 @@ HOOK(fill) {
     b.races->write(*region, address + done, bytes - done < PAGE_BYTES ? bytes - done : PAGE_BYTES, site, pattern);
 }
 
-HOOK(volatile_read) { if (checked_volatile(b, address, bytes, alignment, site, false)) b.races->listen(address); }
-HOOK(volatile_write) { if (checked_volatile(b, address, bytes, alignment, site, true)) b.races->publish(address); }
-HOOK(atomic_read) { checked_atomic(b, address, bytes, alignment, site, false); }
-HOOK(atomic_write) { if (checked_atomic(b, address, bytes, alignment, site, true)) b.races->publish(address); }
+HOOK(volatile_read) { volatile_access(b, address, bytes, alignment, site, false); }
+HOOK(volatile_write) { volatile_access(b, address, bytes, alignment, site, true); }
+HOOK(atomic_read) { atomic_access(b, address, bytes, alignment, site, false); }
+HOOK(atomic_write) { atomic_access(b, address, bytes, alignment, site, true); }
 
 void __tsan_init() {}  // which the compiler calls, though its own checks are off
 void __ubsan_handle_out_of_bounds_abort(Site* site) { fail("an index outside its array", *site); }

@@ -30,6 +30,7 @@ class RaceDetector {
  public:
   bool start_launch(bool finds_races, int threads, unsigned resident_blocks, unsigned most_regions) {
     is_on = finds_races;
+    has_company = resident_blocks > 1;
     thread_count = threads;
     free(regions);
     regions = (Region*)calloc(most_regions, sizeof(Region));
@@ -79,17 +80,17 @@ class RaceDetector {
   }
 
   // The running thread's atomic or volatile read.
-  INLINE void listen(word address) {
+  INLINE void listen(const Region& region, word address) {
     if (!is_on || !ordering.has_signals()) return;
     make_room();
-    ordering.listen(running, address);
+    ordering.listen(running, channel(region, address));
   }
 
   // The running thread's atomic or volatile write.
-  INLINE void publish(word address) {
+  INLINE void publish(const Region& region, word address) {
     if (!is_on || !ordering.has_news(running)) return;
     make_room();
-    if (ordering.has_news(running)) ordering.publish(running, address);
+    if (ordering.has_news(running)) ordering.publish(running, channel(region, address));
   }
 
   // A plain read or an atomic. Only a plain write can race with either.
@@ -131,7 +132,7 @@ class RaceDetector {
     u64 threads[MAX_THREADS / 64];
   };
 
-  bool is_on;
+  bool is_on, has_company;
   int running, thread_count;
   unsigned region_count, deferred_count;
   Region *regions, *guesses[GUESSES];
@@ -145,6 +146,12 @@ class RaceDetector {
   Stamp stamp_for(Kind kind, unsigned site) const {
     const unsigned low = running << Stamp::THREAD_SHIFT | kind << Stamp::KIND_SHIFT | site % (1 << Stamp::SHARED_BIT);
     return {Stamp::at(ordering.now).bits | low};
+  }
+
+  // Another block may pass on at one address what it heard at another, as in a queue lock, and that is not seen
+  // from here. So while others run, all of global memory counts as one address.
+  word channel(const Region& region, word address) const {
+    return region.space == GLOBAL && has_company ? ~word(0) : address;
   }
 
   void forget() {
