@@ -122,6 +122,8 @@ CLEAN = {
     "between_blocks": "if (t == blockIdx.x) *y += 1;",
     "own_stack": "int own[9]; for (int i = 0; i < 9; i++) own[(i + zero) % 9] = t; out[t] = own[zero];",
     "load_that_could_be_speculated": "__shared__ int one; if (t == 0) one = 1; out[t] = t == zero ? one : 0;",
+    "load_through_a_chosen_reference": "__shared__ int one; int own = t; if (t == 0) one = 1;"
+    "const int& chosen = t == zero ? one : own; out[t] = chosen;",
     "load_that_could_be_hoisted": "__shared__ int one; for (int i = 0; i < 9 + zero; i++) if (t == i * zero) one += i;"
     "__syncthreads(); out[t] = one;",
 }

@@ -8,13 +8,13 @@ for threads skips sizes such as the three bytes of a `uchar3`.
 import ctypes
 import json
 import re
-from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
 from ..compilers.host import Rewrite
 from ..source.files import shipped
+from .llvm_text import alignment_of, operands_of, pointer_of, size_of, type_of, without_unread_copies
 from .places import UNKNOWN, Places
 
 # The hooks go in once functions are inlined and locals are in registers, but before any pass that would move,
@@ -44,20 +44,11 @@ _INSTRUCTION = re.compile(
     r"^  (?:(%\d+) = )?(?:\w*tail )?(alloca|getelementptr|load|store|atomicrmw|cmpxchg|fence|call) (.*)", re.MULTILINE
 )
 _QUALIFIERS = re.compile(r"(?:(?:atomic|weak|volatile) )*")
-_ORDERING = re.compile(r'(?: syncscope\("[^"]*"\))?(?: (?:unordered|monotonic|acquire|release|acq_rel|seq_cst))+$')
 _RELEASING = re.compile(r"\b(release|acq_rel|seq_cst)\b")
-_PUNCTUATION = re.compile(r'"[^"]*"|[][(){}<>,]')
-_DEPTH_CHANGES = dict.fromkeys("([{<", 1) | dict.fromkeys(")]}>", -1)
-_SCALAR = re.compile(r"(?:<(\d+) x )?(?:i(\d+)|(half|bfloat|float|double|ptr|x86_fp80|fp128))\b")
-_BITS = {"half": 16, "bfloat": 16, "float": 32, "double": 64, "ptr": 64, "x86_fp80": 80, "fp128": 128}
-_POINTER_ARGUMENT = re.compile(r'(?:[%@](?:"[^"]*"|[-\w.$]+)|null|undef|poison|(?:getelementptr|inttoptr) .*)$')
 _BY_VALUE = re.compile(r" byval\((.*?)\) ")
 _OWN_COPY = re.compile(r" byval\((.*?)\) [^%]*(%\d+)")
 _OFFSET = re.compile(r", ptr (%\d+)((?:, i\d+ [-%\w]+)*)(?:, !|$)")
-_COPY_TO_LOCAL = re.compile(r"^  .*@llvm\.mem(?:cpy|set)[\w.]*\([^,%]*(%\d+), .*i1 false\).*\n", re.MULTILINE)
-_NOT_A_USE = re.compile(r"@llvm\.lifetime\..*")
 _SIZED_HOOKS = ("1", "2", "4", "8", "16")
-_LARGEST_ALIGNMENT = 16
 _HOOKS = (
     *(f"read{size}" for size in ("", *_SIZED_HOOKS)),
     *(f"write{size}" for size in ("", *_SIZED_HOOKS)),
@@ -87,70 +78,6 @@ inside:
 }"""
 
 
-def _marks(text: str) -> Iterator[tuple[re.Match[str], int]]:
-    """Each bracket and comma, with how many brackets are open after it."""
-    depth = 0
-    for mark in _PUNCTUATION.finditer(text):
-        depth += _DEPTH_CHANGES.get(mark[0], 0)
-        yield mark, depth
-
-
-def _operands(text: str) -> list[str]:
-    """Split at the commas outside brackets, up to a bracket that closes what began before the text."""
-    operands: list[str] = []
-    start = 0
-    for mark, depth in _marks(text):
-        if depth < 0:
-            return [*operands, text[start : mark.start()].strip()]
-        if depth == 0 and mark[0] == ",":
-            operands.append(text[start : mark.start()].strip())
-            start = mark.end()
-    return [*operands, text[start:].strip()]
-
-
-def _leading_type(operand: str) -> str:
-    """Of a typed value, or of a type alone."""
-    if operand[0] not in "([{<":
-        return re.findall(r'%"[^"]*"|\S+', operand)[0]
-    end = next(mark.end() for mark, depth in _marks(operand) if depth == 0)
-    return operand[:end]
-
-
-def _size_bytes(type_name: str) -> str:
-    """A number, or for an aggregate an expression that LLVM works out."""
-    if scalar := _SCALAR.match(type_name):
-        count, integer_bits, name = scalar.groups()
-        return str((int(count or 1) * int(integer_bits or _BITS[name]) + 7) // 8)
-    return f"ptrtoint (ptr getelementptr ({type_name}, ptr null, i32 1) to i64)"
-
-
-def _pointer(argument: str) -> str:
-    """Without its type and attributes."""
-    found = _POINTER_ARGUMENT.search(argument)
-    assert found, argument
-    return found[0]
-
-
-def _alignment(text: str) -> int:
-    promised = re.search(r"\balign (\d+)", text)
-    return min(int(promised[1]), _LARGEST_ALIGNMENT) if promised else 1
-
-
-def _without_unread_copies(body: str) -> str:
-    """A kernel that copies a struct and uses one field leaves copies of the rest, which no GPU would make."""
-    while copies := list(_COPY_TO_LOCAL.finditer(body)):
-        mentions = Counter(re.findall(r"%\d+", _NOT_A_USE.sub("", body)))
-        times_filled = Counter(copy[1] for copy in copies)
-        local_names = set(re.findall(r"(%\d+) = alloca ", body))
-        # The one other mention is the local's definition.
-        unread = [copy for copy in copies if copy[1] in local_names and mentions[copy[1]] == times_filled[copy[1]] + 1]
-        if not unread:
-            break
-        for copy in reversed(unread):
-            body = body[: copy.start()] + body[copy.end() :]
-    return body
-
-
 class _Local(NamedTuple):
     """The variable in a function's own frame that a pointer was derived from."""
 
@@ -167,10 +94,10 @@ class _Function:
         self._sites = sites  # the module's: each one's debug location
         self._location: str | None = None
         self._temporaries: dict[str, str] = {}  # by type
-        self._locals = {name: _Local(name, _size_bytes(type_name)) for type_name, name in _OWN_COPY.findall(head)}
+        self._locals = {name: _Local(name, size_of(type_name)) for type_name, name in _OWN_COPY.findall(head)}
 
     def rewritten(self, body: str) -> str:
-        body = _INSTRUCTION.sub(self._with_hooks, _without_unread_copies(body))
+        body = _INSTRUCTION.sub(self._with_hooks, without_unread_copies(body))
         temporaries = (f"  {name} = alloca {type_name}\n" for type_name, name in self._temporaries.items())
         return f"{self._head}\n{''.join(temporaries)}  %tk.block = call ptr @tk_block()\n{body}}}"
 
@@ -179,7 +106,7 @@ class _Function:
         location = re.search(r", !dbg !(\d+)", rest)
         self._location = location[1] if location else None
         if operation == "alloca":
-            self._locals[result] = _Local(result, _size_bytes(_operands(rest)[0]))
+            self._locals[result] = _Local(result, size_of(operands_of(rest)[0]))
             return instruction[0]
         if operation == "getelementptr":
             self._follow_offset(result, rest)
@@ -213,18 +140,18 @@ class _Function:
         if pointer in self._locals:
             yield from self._hook(name, pointer, size_bytes, alignment)
             return
-        temporary = self._temporaries.setdefault(_leading_type(value), f"%tk.value{len(self._temporaries)}")
+        temporary = self._temporaries.setdefault(type_of(value), f"%tk.value{len(self._temporaries)}")
         yield f"store {value}, ptr {temporary}"
         yield from self._hook(name, pointer, size_bytes, alignment, temporary)
 
     def _for_access(self, operation: str, rest: str) -> Iterator[str]:
         unqualified = _QUALIFIERS.sub("", rest, count=1)
         qualifiers = rest.removesuffix(unqualified)
-        operands = _operands(unqualified)
+        operands = operands_of(unqualified)
         is_update = operation in ("atomicrmw", "cmpxchg")
         address, value = operands[:2] if is_update else operands[1::-1]
-        pointer = _pointer(_ORDERING.sub("", address))
-        access = pointer, _size_bytes(_leading_type(value)), _alignment(rest)
+        pointer = pointer_of(address)
+        access = pointer, size_of(type_of(value)), alignment_of(rest)
         direction = "read" if operation == "load" else "write"
         if is_update or "atomic" in qualifiers:
             if direction == "write" and _RELEASING.search(rest):
@@ -239,22 +166,22 @@ class _Function:
 
     def _for_call(self, rest: str) -> Iterator[str]:
         if intrinsic := re.search(r"@llvm\.mem(cpy|move|set)[\w.]*\(", rest):
-            yield from self._for_memory_function(intrinsic[1] == "set", _operands(rest[intrinsic.end() :]))
+            yield from self._for_memory_function(intrinsic[1] == "set", operands_of(rest[intrinsic.end() :]))
         elif " byval(" in rest and (callee := re.search(r'[%@](?:"[^"]*"|[-\w.$]+)\(', rest)):
-            for argument in _operands(rest[callee.end() :]):
+            for argument in operands_of(rest[callee.end() :]):
                 if copied := _BY_VALUE.search(argument):
-                    yield from self._hook("read", _pointer(argument), _size_bytes(copied[1]), 1)
+                    yield from self._hook("read", pointer_of(argument), size_of(copied[1]), 1)
 
     def _for_memory_function(self, is_fill: bool, arguments: list[str]) -> Iterator[str]:
         to, source, size, volatile = arguments
         size_bytes = size.split()[-1]
-        written = _pointer(to), size_bytes, _alignment(to)
+        written = pointer_of(to), size_bytes, alignment_of(to)
         prefix = "volatile_" if volatile.endswith("true") else ""
         if is_fill:
             yield from self._storing_hook("fill", *written, f"i8 {source.split()[-1]}")
         else:
-            yield from self._hook(f"{prefix}read", _pointer(source), size_bytes, _alignment(source))
-            yield from self._hook(f"{prefix}write", *written, _pointer(source))
+            yield from self._hook(f"{prefix}read", pointer_of(source), size_bytes, alignment_of(source))
+            yield from self._hook(f"{prefix}write", *written, pointer_of(source))
 
 
 def _site_table(module: str, sites: list[str | None]) -> str:
@@ -285,7 +212,7 @@ def instrumented(module: str) -> str:
 
 @cache
 def checks() -> Rewrite:
-    sources = (shipped(f"runtime/emulator/{name}") for name in ("instrument.py", "places.py"))
+    sources = (shipped(f"runtime/emulator/{name}") for name in ("instrument.py", "llvm_text.py", "places.py"))
     return Rewrite(_FLAGS, instrumented, "".join(sources))
 
 
