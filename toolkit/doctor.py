@@ -39,13 +39,15 @@ def _array_helpers(wave_size: int) -> str:
     table.erase(keys[:99])
     multimap = HashMultimap(999, "uint32", "uint32", wave_size=wave_size)
     multimap.insert(keys[:999] % 7, keys[:999])
+    values_left = np.where(np.arange(keys.size) < 99, 0, ~keys)
     right = {
         "reduce_sum": reduce_sum(keys, wave_size=wave_size) == keys.sum(),
         "reduce_copy": np.array_equal(reduce_copy([keys, keys[::-1]], wave_size=wave_size), keys + keys[::-1]),
-        "HashMap": np.array_equal(table.find(keys)[0], np.where(np.arange(keys.size) < 99, 0, ~keys)),
+        "HashMap": np.array_equal(table.find(keys)[0], values_left),
         "HashMultimap": sorted(multimap.retrieve_all()[1]) == sorted(keys[:999]),
     }
-    if wrong := [name for name, holds in right.items() if not holds]:
+    wrong = [name for name, holds in right.items() if not holds]
+    if wrong:
         raise RuntimeError(f"wrong: {', '.join(wrong)}")
     return ", ".join(right)
 

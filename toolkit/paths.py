@@ -13,6 +13,15 @@ def packaged_path(folder: str) -> str:
 
 
 def data_path(*parts: str) -> str:
+    """The path of a file that ships with the toolkit, such as an example or a recorded sweep.
+
+    Args:
+        *parts: The folders and the file's name, below the data folder. With none, it gives that folder.
+
+    Example:
+        >>> tk.read_rocminfo(tk.data_path("examples", "rocminfo.txt"))[0].vendor
+        'amd'
+    """
     return os.path.join(packaged_path("data"), *parts)
 
 

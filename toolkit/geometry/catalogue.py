@@ -14,6 +14,8 @@ _FILLER = re.compile(
     r"\(tm\)|\b(amd|instinct|radeon|graphics|oam|nvidia|geforce|tesla|generation|hbm\w*|\d+ ?gb)\b"
     r"|\b(rx|rtx|pro)|(?<=sxm)\d"
 )
+_BARE_TARGET = re.compile(r"gfx(9|1[0-2])\d[0-9a-f](:.*)?|sm_?\d{2,3}[af]?")
+_PRODUCT_AND_PARTITION = re.compile(r"(.+)\s([SDTQC]PX)")
 
 
 def _key(name: str) -> str:
@@ -22,36 +24,59 @@ def _key(name: str) -> str:
 
 @cache
 def _products() -> dict[str, dict[str, str]]:
+    """The catalogue's rows, by the key of each name and alias."""
+    products: dict[str, dict[str, str]] = {}
     with open(data_path("devices.csv"), newline="", encoding="utf-8") as file:
-        rows = list(csv.DictReader(file))
-    return {_key(name): row for row in rows for name in [row["name"], *row["aliases"].split("|")] if name}
+        for row in csv.DictReader(file):
+            names = [row["name"], *row["aliases"].split("|")]
+            products |= {_key(name): row for name in names if name}
+    return products
 
 
 def devices() -> list[str]:
-    """The names of the catalogue's products."""
+    """The names of the catalogue's products, each of which `spec` takes.
+
+    Example:
+        >>> "MI300X" in tk.devices()
+        True
+    """
     return list(dict.fromkeys(row["name"] for row in _products().values()))
 
 
 def spec(name: str | DeviceSpec, partition: str | None = None) -> DeviceSpec:
-    """The device for a product (`"MI300X"`, with `partition="CPX"` one part of it) or a target (`"gfx942"`).
+    """A GPU from the catalogue, as a `DeviceSpec`. The GPU need not be here.
 
     An MI250 or MI250X shows as two devices, and this is one of them.
+
+    Args:
+        name: A product such as `"MI300X"`, in any case and with or without the maker's name; or a bare target
+            such as `"gfx942"`, which has no CU count. A `DeviceSpec` is returned as it is.
+        partition: A product's partition mode, such as `"CPX"`, to get one of its parts. By default, the whole GPU.
+
+    Example:
+        >>> tk.spec("AMD Instinct MI300X").compute_units
+        304
+        >>> tk.spec("MI300X", partition="CPX").compute_units
+        38
     """
     if isinstance(name, DeviceSpec) and partition is None:
         return name
     if not isinstance(name, str):
         raise TypeError(f"{name!r} is not a device name such as 'MI300X' or 'gfx942'")
-    return _named(name.strip(), None if partition is None else str(partition).strip().upper())
+    if partition is not None:
+        partition = str(partition).strip().upper()
+    return _named(name.strip(), partition)
 
 
 @cache
 def _named(name: str, partition: str | None) -> DeviceSpec:
-    if re.fullmatch(r"gfx(9|1[0-2])\d[0-9a-f](:.*)?|sm_?\d{2,3}[af]?", name.lower()):
+    if _BARE_TARGET.fullmatch(name.lower()):
         if partition is not None:
             raise ValueError(f"partition={partition!r} needs a product such as 'MI300X', not {name!r}")
         target = DeviceSpec(name, name).arch
         return DeviceSpec(target, target)
-    if partition is None and (parts := re.fullmatch(r"(.+)\s([SDTQC]PX)", name.upper())):
+    parts = _PRODUCT_AND_PARTITION.fullmatch(name.upper())
+    if parts and partition is None:
         return _named(parts[1], parts[2])
     row = _products().get(_key(name))
     if row is None:
@@ -66,4 +91,6 @@ def _named(name: str, partition: str | None) -> DeviceSpec:
     if not modes:
         raise ValueError(f"{row['name']} has no partition modes: leave out partition={partition!r}")
     units = int(modes[one_of("partition", partition, modes)])
-    return DeviceSpec(row["name"] if partition == "SPX" else f"{row['name']} {partition}", row["arch"], units)
+    is_whole_gpu = partition == "SPX"
+    shown_name = row["name"] if is_whole_gpu else f"{row['name']} {partition}"
+    return DeviceSpec(shown_name, row["arch"], units)

@@ -24,13 +24,33 @@ def has_wgps(arch: str) -> bool:
     return len(arch) == 7 and arch.startswith(("gfx10", "gfx11", "gfx120"))
 
 
+def _vendor(arch: str) -> str:
+    if arch.startswith("gfx"):
+        return "amd"
+    return "nvidia" if arch.startswith("sm_") else "emulator"
+
+
 @dataclass(frozen=True, init=False)
 class DeviceSpec:
-    """One GPU, or one partition of it.
+    """One GPU, or one partition of it. `spec` gives those in the catalogue, and this describes any other.
 
-    `compute_units` counts CUs as `rocminfo` does (SMs on NVIDIA). `multiprocessors` is what HIP or CUDA
-    reports, by default half the CUs on RDNA. Both are None for a bare target. `max_grid_threads` is AMD's
-    limit on the threads of a launch along x, and 0 elsewhere.
+    Each argument becomes the field of its name, with its default filled in.
+
+    Args:
+        name: What tables and messages call it.
+        arch: The compiler's target, such as `"gfx942"` or `"sm_90"`. Features such as `:xnack-` are dropped.
+        compute_units: CUs as `rocminfo` counts them; SMs on NVIDIA. By default None, which makes a bare target.
+        wave_size: The lanes of a native wave, 32 or 64. By default 64 on AMD before gfx10, and otherwise 32.
+        multiprocessors: What HIP or CUDA reports. By default half the CUs on RDNA, and otherwise all of them.
+        max_grid_threads: AMD's limit on the threads of a launch along x. By default 2**32 - 1, or off AMD 0.
+
+    Attributes:
+        vendor: `"amd"`, `"nvidia"` or `"emulator"`, which follows from `arch`.
+
+    Example:
+        >>> mine = tk.DeviceSpec("mine", "gfx1100", compute_units=96)
+        >>> mine.multiprocessors, mine.wave_size
+        (48, 32)
     """
 
     name: str
@@ -51,7 +71,8 @@ class DeviceSpec:
         max_grid_threads: int | None = None,
     ) -> None:
         arch = plain_arch(arch)
-        vendor = "amd" if arch.startswith("gfx") else "nvidia" if arch.startswith("sm_") else "emulator"
+        vendor = _vendor(arch)
+        is_amd = vendor == "amd"
         if compute_units is not None:
             compute_units = whole("compute_units", compute_units, 1)
         if multiprocessors is not None:
@@ -59,21 +80,25 @@ class DeviceSpec:
         elif compute_units is not None:
             multiprocessors = max(1, compute_units // 2) if has_wgps(arch) else compute_units
         if wave_size is None:
-            wave_size = 64 if vendor == "amd" and not arch.startswith("gfx1") else 32
+            wave_size = 64 if is_amd and not arch.startswith("gfx1") else 32
         if max_grid_threads is None:
-            max_grid_threads = 2**32 - 1 if vendor == "amd" else 0
+            max_grid_threads = 2**32 - 1 if is_amd else 0
         vars(self).update(
             name=name,
             arch=arch,
             compute_units=compute_units,
             wave_size=one_of("wave_size", whole("wave_size", wave_size, 1), WAVE_SIZES),
             multiprocessors=multiprocessors,
-            max_grid_threads=whole("max_grid_threads", max_grid_threads, int(vendor == "amd")),
+            max_grid_threads=whole("max_grid_threads", max_grid_threads, 1 if is_amd else 0),
             vendor=vendor,
         )
 
     def count(self, wgps: bool = False) -> int:
-        """The CU count, or with `wgps` the multiprocessor count. A bare target has neither, and is refused."""
+        """The number of CUs. A bare target has none, and raises `ValueError`.
+
+        Args:
+            wgps: Whether to count multiprocessors instead, which on RDNA are WGPs. False by default.
+        """
         units = self.multiprocessors if wgps else self.compute_units
         if units is None:
             raise ValueError(

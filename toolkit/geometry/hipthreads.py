@@ -11,24 +11,41 @@ from .validate import one_of, whole
 
 VARIABLE = "HIPTHREADS_VCORES_PER_WGP"
 DEFAULT_VCORES_PER_WGP = 16
+_MOST_CLAMPED_VCORES = 8192
 _STRTOUL = re.compile(r"[ \t\n\v\f\r]*([+-]?)0*([0-9]+)")
 
 
 class VcorePool(NamedTuple):
-    vcores_per_wgp: int  # the setting as the library parses it
-    vcores: int  # hardware_concurrency()
-    warnings: tuple[str, ...]  # what the real library would do without saying so
+    """The size of hipThreads' scheduler, as `hipthreads_vcores` models it.
+
+    Attributes:
+        vcores_per_wgp: The setting as the library parses it, before any clamping.
+        vcores: The vcores that it launches in all, which `hardware_concurrency()` returns.
+        warnings: What the library would do without saying so, such as ignore the setting or risk a hang.
+    """
+
+    vcores_per_wgp: int
+    vcores: int
+    warnings: tuple[str, ...]
+
+
+def _strtoul(text: str) -> int:
+    """As C reads the whole of `text`, which differs from `int` in both directions; 0 if it is no number."""
+    match = _STRTOUL.fullmatch(text)
+    if not match:
+        return 0
+    magnitude = int(match[2][:21])  # 21 digits already overflow
+    if magnitude >= 2**64:
+        return 2**64 - 1
+    return -magnitude % 2**64 if match[1] == "-" else magnitude
 
 
 def _setting(text: str | None, default: int) -> tuple[int, list[str]]:
-    """The variable as C's `strtoul` reads it, which differs from `int` in both directions."""
+    """The vcores per WGP that the library takes from its variable, and any warning about that."""
     if text is None:
         return default, []
     text = str(text)
-    value = 0
-    if match := _STRTOUL.fullmatch(text):
-        digits = int(match[2][:21])  # 21 digits already overflow
-        value = 2**64 - 1 if digits >= 2**64 else (-digits if match[1] == "-" else digits) % 2**64
+    value = _strtoul(text)
     if value == 0:
         return default, [f"{VARIABLE}={text!r} is silently ignored, and the build default of {default} is used"]
     if value >= 2**32 or text.lstrip().startswith("-"):
@@ -44,16 +61,28 @@ def hipthreads_vcores(
     max_blocks_per_multiprocessor: int | None = None,
     env: Mapping[str, str] | None = None,
 ) -> VcorePool:
-    """The scheduler's size under the `plain` or `clamped` rule.
+    """How many vcores hipThreads' scheduler would launch, as a `VcorePool`.
 
-    `max_blocks_per_multiprocessor` is the occupancy API's answer for the scheduler kernel, 0 if it gave none.
-    The clamped rule needs it, and the plain rule uses it to judge the risk of a hang.
+    A vcore is a resident block of 32 threads that runs one task after another.
+
+    Args:
+        device: A `DeviceSpec` with a CU count, or a product's name.
+        rules: `"plain"`, the default, multiplies the setting by the multiprocessors. `"clamped"`, a later
+            revision, also halves it on waves of 64, and caps it by occupancy and at 8192 vcores in all.
+        build_default: The vcores per WGP that the library was built with; 16 by default.
+        max_blocks_per_multiprocessor: The occupancy API's answer for the scheduler's kernel, or 0 if it gave none.
+            The clamped rule needs it. Without it, the plain rule judges the risk of a hang by published reports.
+        env: Where to read `HIPTHREADS_VCORES_PER_WGP`, which overrides `build_default`; `os.environ` by default.
+
+    Example:
+        >>> tk.hipthreads_vcores("RX 7900 XTX", env={"HIPTHREADS_VCORES_PER_WGP": "20"})
+        VcorePool(vcores_per_wgp=20, vcores=960, warnings=())
     """
     device = spec(device)
     one_of("rules", rules, ("plain", "clamped"))
     units = device.count(wgps=True)
-    text = (os.environ if env is None else env).get(VARIABLE)
-    setting, warnings = _setting(text, whole("build_default", build_default, 1))
+    variables = os.environ if env is None else env
+    setting, warnings = _setting(variables.get(VARIABLE), whole("build_default", build_default, 1))
     if max_blocks_per_multiprocessor is None and rules == "clamped":
         raise ValueError("rules='clamped' needs max_blocks_per_multiprocessor: 44 on gfx1100, 16 on gfx942")
     resident = 0
@@ -64,7 +93,8 @@ def hipthreads_vcores(
 
     if rules == "clamped":
         per_unit = setting if wave32 else max(1, setting // 2)
-        vcores = max(1, min(8192, units * min(per_unit, ceiling or per_unit)))
+        per_unit = min(per_unit, ceiling or per_unit)
+        vcores = max(1, min(_MOST_CLAMPED_VCORES, units * per_unit))
         if vcores != units * setting:
             warnings.append(f"the clamped rule silently turns {units} x {setting} vcores into {vcores}")
         return VcorePool(setting, vcores, tuple(warnings))

@@ -8,6 +8,10 @@ from .device import WAVE_SIZES, DeviceSpec, has_wgps
 from .targets import AMD_TARGETS, MAX_BLOCK_SIZE, NVIDIA_TARGETS, has_occupancy_rules
 from .validate import near_misses, one_of, whole
 
+# Up to this many SGPRs cost no waves.
+_FREE_SGPRS = 80
+_VENDORS_WAVE_SIZES = {"amd": (64,), "nvidia": (32,)}  # apart from RDNA, which has both
+
 
 class Demand(NamedTuple):
     """What one block asks of a target."""
@@ -25,17 +29,35 @@ class Demand(NamedTuple):
 
 
 class Occupancy(NamedTuple):
-    """Modelled residency. The `unit` is a CU, a WGP (two CUs) or an SM; 0 blocks cannot launch."""
+    """How much of a kernel is resident at once, as `occupancy` models it. `next_step` says what would raise that.
+
+    Attributes:
+        blocks_per_unit: The whole blocks that one unit holds. With 0 the kernel cannot launch.
+        unit: `"CU"`, `"WGP"` (two CUs) or `"SM"`.
+        blocks_per_cu: The same for one CU or SM, so in a WGP it may end in a half.
+        waves_per_unit: The waves of those blocks.
+        fraction: The share of the unit's wave slots that they fill, from 0 to 1.
+        compiler_waves_per_simd: The optimistic figure that AMD's compiler prints; None on NVIDIA.
+        limiters: The resources that allow no more blocks, such as `"registers"` or `"shared_memory"`.
+        limits: The blocks per unit that each resource would allow by itself.
+        demand: The target and what one block asks of it, with defaults filled in.
+    """
 
     blocks_per_unit: int
     unit: str
     blocks_per_cu: float
     waves_per_unit: int
-    fraction: float  # of the unit's wave slots
-    compiler_waves_per_simd: int | None  # the AMD compiler's optimistic figure; None on NVIDIA
+    fraction: float
+    compiler_waves_per_simd: int | None
     limiters: tuple[str, ...]
-    limits: dict[str, int]  # the blocks that each resource would allow by itself
+    limits: dict[str, int]
     demand: Demand
+
+    def __repr__(self) -> str:
+        return (
+            f"Occupancy(blocks_per_unit={self.blocks_per_unit}, unit={self.unit!r}, "
+            f"waves_per_unit={self.waves_per_unit}, fraction={self.fraction:.3g}, limiters={self.limiters})"
+        )
 
     @property
     def next_step(self) -> str:
@@ -58,10 +80,18 @@ def _result(
     if demand.block_size > MAX_BLOCK_SIZE:
         limits = {"block_size": 0, **limits}
     blocks = min(limits.values())
-    waves = blocks * -(-demand.block_size // demand.wave_size)
+    waves_per_block = -(-demand.block_size // demand.wave_size)
+    waves = blocks * waves_per_block
     limiters = tuple([name for name, allowed in limits.items() if allowed == blocks])
     per_cu = blocks / (2 if unit == "WGP" else 1)
     return Occupancy(blocks, unit, per_cu, waves, waves / wave_slots, compiler_waves, limiters, limits, demand)
+
+
+def _waves_by_sgprs(sgprs: int) -> int:
+    """The waves per SIMD that a kernel with more than `_FREE_SGPRS` leaves room for."""
+    if sgprs <= 88:
+        return 9
+    return 8 if sgprs <= 100 else 7
 
 
 def _amd(demand: Demand) -> Occupancy:
@@ -72,10 +102,12 @@ def _amd(demand: Demand) -> Occupancy:
     simds = 2 * cus if rdna else 4
     waves = -(-block_size // wave_size)
 
-    charged = _round_up(vgprs, 4) + agprs if agprs and agpr_file == "shared file" else max(vgprs, agprs, 1)
+    agprs_follow_vgprs = agprs and agpr_file == "shared file"
+    charged = _round_up(vgprs, 4) + agprs if agprs_follow_vgprs else max(vgprs, agprs, 1)
     scale = 64 // wave_size
-    by_vgprs = file * scale // _round_up(charged, step * scale) if vgprs <= 256 and agprs <= 256 else 0
-    by_sgprs = slots if rdna or sgprs <= 80 else 9 if sgprs <= 88 else 8 if sgprs <= 100 else 7
+    addressable = vgprs <= 256 and agprs <= 256
+    by_vgprs = file * scale // _round_up(charged, step * scale) if addressable else 0
+    by_sgprs = slots if rdna or sgprs <= _FREE_SGPRS else _waves_by_sgprs(sgprs)
 
     # Waves per SIMD beyond the slots buy nothing, so only a resource that cuts into them is a limit.
     limits = {"waves": slots * simds // waves}
@@ -83,16 +115,21 @@ def _amd(demand: Demand) -> Occupancy:
         limits["registers"] = by_vgprs * simds // waves
     if by_sgprs < slots:
         limits["sgprs"] = by_sgprs * simds // waves
-    if lds_bytes := static_bytes + dynamic_bytes:
-        fits = lds_bytes <= cu_lds_bytes
-        limits["shared_memory"] = cus * cu_lds_bytes // _round_up(lds_bytes, lds_step_bytes) if fits else 0
+    lds_bytes = static_bytes + dynamic_bytes
+    if lds_bytes > cu_lds_bytes:
+        limits["shared_memory"] = 0
+    elif lds_bytes:
+        limits["shared_memory"] = cus * cu_lds_bytes // _round_up(lds_bytes, lds_step_bytes)
+
+    # The compiler knows nothing of dynamic LDS, of the step in which LDS is handed out, or that blocks are whole.
     compiler_blocks = limits["waves"]
     if waves > 1:
         limits["barriers"] = 16 * cus
         compiler_blocks = min(compiler_blocks, 16 * cus)
     if static_bytes:
         compiler_blocks = min(compiler_blocks, cus * cu_lds_bytes // static_bytes)
-    compiler_waves = max(1, min(slots, by_vgprs, by_sgprs, -(-compiler_blocks * waves // simds)))
+    by_blocks = -(-compiler_blocks * waves // simds)
+    compiler_waves = max(1, min(slots, by_vgprs, by_sgprs, by_blocks))
     return _result(demand, limits, "WGP" if cus == 2 else "CU", slots * simds, compiler_waves)
 
 
@@ -104,7 +141,8 @@ def _nvidia(demand: Demand) -> Occupancy:
         # A warp's registers all lie in one quarter of the SM's file.
         per_quarter = 16384 // _round_up(demand.registers * 32, 256) if demand.registers <= 255 else 0
         limits["registers"] = 4 * per_quarter // warps
-    if used := demand.shared_bytes + demand.dynamic_shared_bytes + target.reserved_bytes_per_block:
+    used = demand.shared_bytes + demand.dynamic_shared_bytes + target.reserved_bytes_per_block
+    if used:
         limits["shared_memory"] = target.shared_kib_per_sm * 1024 // _round_up(used, target.shared_step_bytes)
     limits["blocks"] = target.blocks_per_sm
     if target.barriers_per_sm and demand.barriers > 1:
@@ -129,10 +167,28 @@ def occupancy(
     cu_mode: bool = False,
     barriers: int = 1,
 ) -> Occupancy:
-    """The whole blocks that one unit of `device` holds.
+    """How many whole blocks of a kernel one CU, WGP or SM holds, and what limits that, as an `Occupancy`.
 
-    `registers` counts VGPRs per lane without AGPRs. `wave_size` is the hardware's, so only RDNA has a
-    choice, as it has of `cu_mode`. `barriers` counts NVIDIA's named barriers per block.
+    It is modelled, and needs no GPU. A kernel that does not fit gives 0 blocks.
+
+    Args:
+        device: A `DeviceSpec`, a product such as `"MI300X"`, or a target such as `"gfx942"`.
+        block_size: Threads per block.
+        registers: Registers per lane: on AMD the VGPRs, without AGPRs. The default of 0 sets no limit.
+        agprs: Accumulator registers per lane, which only CDNA has; 0 by default.
+        sgprs: Scalar registers per wave, which limit only AMD's targets before RDNA; 0 by default.
+        shared_bytes: Static LDS (shared memory) per block, in bytes; 0 by default.
+        dynamic_shared_bytes: The LDS per block that the launch adds, in bytes; 0 by default.
+        wave_size: The lanes of a hardware wave; by default the device's. Only RDNA has a choice, of 32 or 64.
+        cu_mode: On RDNA, whether a block keeps to one CU. By default it does not, and the unit is a WGP.
+        barriers: Named barriers per block, which limit only NVIDIA's targets from sm_90; 1 by default.
+
+    Example:
+        >>> found = tk.occupancy("MI300X", block_size=256, registers=72)
+        >>> found
+        Occupancy(blocks_per_unit=7, unit='CU', waves_per_unit=28, fraction=0.875, limiters=('registers',))
+        >>> found.next_step
+        '8 fewer VGPRs gives 8 blocks (32 waves) per CU, up from 7 (28)'
     """
     device = spec(device)
     arch = device.arch
@@ -141,7 +197,7 @@ def occupancy(
         raise ValueError(f"No occupancy rules are known for {arch}.{near_misses(arch, known)} Known: {known}")
     if wave_size is None:
         wave_size = device.wave_size
-    sizes = WAVE_SIZES if has_wgps(arch) else (64,) if device.vendor == "amd" else (32,)
+    sizes = WAVE_SIZES if has_wgps(arch) else _VENDORS_WAVE_SIZES[device.vendor]
     if wave_size not in sizes:
         raise ValueError(f"wave_size={wave_size!r}: {arch} has waves of {' or '.join(map(str, sizes))} lanes")
     if agprs and (device.vendor != "amd" or AMD_TARGETS[arch].agprs == "none"):
@@ -208,14 +264,28 @@ def _next_step(found: Occupancy) -> str:
 def suggest_block_size(
     device: DeviceSpec | str, registers: int = 0, *, max_block_size: int = MAX_BLOCK_SIZE, **resources: Any
 ) -> int:
-    """The block size, in whole waves, that keeps the most waves resident; 0 if none can launch.
+    """The block size, in threads, that keeps the most waves resident; 0 if none can launch.
 
-    Among equals it prefers a power of two, then the one nearest 256. `resources` are `occupancy`'s.
+    It tries whole waves only. Among equals it prefers a power of two, then the size nearest 256.
+
+    Args:
+        device: A `DeviceSpec`, a product such as `"MI300X"`, or a target such as `"gfx942"`.
+        registers: Registers per lane, as for `occupancy`; 0 by default.
+        max_block_size: The most threads to consider, which must be at least a wave; 1024 by default.
+        **resources: Any other keywords of `occupancy`, such as `shared_bytes`. They hold at every size.
+
+    Example:
+        >>> tk.suggest_block_size("MI300X", registers=32, shared_bytes=32 * 1024)
+        1024
     """
     wave_size = occupancy(device, 1, registers, **resources).demand.wave_size
     largest = min(whole("max_block_size", max_block_size, wave_size), MAX_BLOCK_SIZE)
-    waves, _, _, size = max(
-        (occupancy(device, size, registers, **resources).waves_per_unit, size.bit_count() == 1, -abs(size - 256), size)
-        for size in range(wave_size, largest + 1, wave_size)
-    )
-    return size if waves else 0
+    sizes = range(wave_size, largest + 1, wave_size)
+    waves = {size: occupancy(device, size, registers, **resources).waves_per_unit for size in sizes}
+
+    def merit(size: int) -> tuple[int, bool, int, int]:
+        is_power_of_two = size.bit_count() == 1
+        return waves[size], is_power_of_two, -abs(size - 256), size
+
+    best = max(sizes, key=merit)
+    return best if waves[best] else 0

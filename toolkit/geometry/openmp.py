@@ -20,37 +20,46 @@ _ONE_EACH = "one thread for each iteration"
 
 
 class OpenmpGrid(NamedTuple):
+    """The launch of one OpenMP `target` region, as `openmp_grid` models it.
+
+    Attributes:
+        blocks: The blocks in the grid, which OpenMP calls teams.
+        block_size: Threads per block.
+        inferred: Whether the rule set was reconstructed and not read from source, as `"rocm-merged"` was.
+        steps: The decisions that led to this grid and the variables that were read, in words and in order.
+    """
+
     blocks: int
     block_size: int
-    inferred: bool  # the rule set was reconstructed, not read from source
-    steps: tuple[str, ...]  # why, in words
+    inferred: bool
+    steps: tuple[str, ...]
 
 
 def _low_trip_blocks(region: TargetRegion) -> int:
     """`rocm-after`'s opt-in handling of short loops."""
-    covering = region.choose(region.covering(), _ONE_EACH)
+    blocks = region.choose(region.covering(), _ONE_EACH)
     if region.mode == "no-loop":
-        return covering
-    blocks = covering
+        return blocks
+    is_spmd = region.mode == "spmd"
     if region.num_teams:
-        blocks = region.choose(
-            region.num_teams if region.mode == "spmd" else min(region.num_teams, covering), "num_teams"
-        )
-    elif low := region.variable(_LOW_BLOCKS, 0):
-        blocks = region.choose(min(low, ceil_div(region.trip_count, region.min_threads())), "set for low trip counts")
-    return region.limited(
-        blocks if region.mode == "spmd" else region.cap(blocks, _JUMP_MAX_BLOCKS, "the big-jump limit")
-    )
+        requested = region.num_teams if is_spmd else min(region.num_teams, blocks)
+        blocks = region.choose(requested, "num_teams")
+    elif requested := region.variable(_LOW_BLOCKS, 0):
+        most_with_work = ceil_div(region.trip_count, region.min_threads())
+        blocks = region.choose(min(requested, most_with_work), "set for low trip counts")
+    if not is_spmd:
+        blocks = region.cap(blocks, _JUMP_MAX_BLOCKS, "the big-jump limit")
+    return region.limited(blocks)
 
 
 def _reduction_blocks(region: TargetRegion, rules: str) -> int | None:
     """The converged rule for cross-team reductions, where it applies."""
     large = region.reduction_bytes > SCALAR_REDUCTION_BYTES
-    if not (large or (region.mode == "spmd" and region.reduction_bytes)):
+    is_spmd_reduction = region.mode == "spmd" and region.reduction_bytes
+    if not (large or is_spmd_reduction):
         return None
-    waves = region.variable("LIBOMPTARGET_TEAMS_REDUCTION_WAVES_PER_CU", 0) or (
-        16 if region.device.vendor == "amd" else 0
-    )
+    usual_waves = 16 if region.device.vendor == "amd" else 0
+    waves = region.variable("LIBOMPTARGET_TEAMS_REDUCTION_WAVES_PER_CU", 0) or usual_waves
     if not waves:
         return None
     if region.with_work() < region.cus and rules != "rocm-merged":
@@ -59,41 +68,54 @@ def _reduction_blocks(region: TargetRegion, rules: str) -> int | None:
     if large:
         blocks = region.choose(region.cus, "1 per CU for a large reduction")
     else:
-        blocks = region.choose(
-            region.cus * max(1, waves // region.waves()), f"{waves} waves per CU for a scalar reduction"
-        )
+        per_cu = max(1, waves // region.waves())
+        blocks = region.choose(region.cus * per_cu, f"{waves} waves per CU for a scalar reduction")
     return region.limited(region.cap(blocks, region.with_work(), "the blocks that have work"))
 
 
-def _upstream_family(region: TargetRegion, rules: str) -> int:
-    """`llvm`, and the three converged rule sets that grew from it."""
-    region.start()
-    if rules == "rocm-after" and region.is_low_trip_loop(low_trip := region.variable(_AMDGPU + "LOW_TRIPCOUNT", 0)):
-        region.halve(low_trip)
-        return _low_trip_blocks(region)
-    if region.num_teams:
-        return region.limited(region.choose(region.num_teams, "num_teams"))
-    if region.mode in ("no-loop", "big-jump-loop"):
-        if rules == "rocm-after":
-            region.spread()
-        blocks = region.choose(region.covering(), _ONE_EACH)
-        return (
-            blocks
-            if region.mode == "no-loop"
-            else region.limited(region.cap(blocks, _JUMP_MAX_BLOCKS, "the big-jump limit"))
-        )
-    if rules != "llvm" and (for_reduction := _reduction_blocks(region, rules)) is not None:
-        return for_reduction
-    if region.mode == "spmd":
+def _covering_blocks(region: TargetRegion, rules: str) -> int:
+    """The converged rule for no-loop and big-jump-loop kernels."""
+    if rules == "rocm-after":
         region.spread()
-    if rules == "llvm" or region.mode != "generic-spmd":
-        return region.limited(region.reuse(region.wanted(), region.default_blocks()))
+    blocks = region.choose(region.covering(), _ONE_EACH)
+    if region.mode == "no-loop":
+        return blocks
+    return region.limited(region.cap(blocks, _JUMP_MAX_BLOCKS, "the big-jump limit"))
+
+
+def _generic_spmd_blocks(region: TargetRegion, rules: str) -> int:
+    """The converged rule for generic-SPMD kernels."""
     per_cu = 0
     if region.device.vendor == "amd":
         fallback = 6 if rules == "llvm-converged" else region.variable(_AMDGPU + "GENERIC_SPMD_TEAMS_PER_CU", 6)
         per_cu = region.variable("LIBOMPTARGET_GENERIC_SPMD_TEAMS_PER_CU", fallback)
     blocks = region.reuse(region.wanted(), region.cus * per_cu or region.default_blocks())
-    return region.limited(blocks if region.thread_limit else region.trade(blocks))
+    if not region.thread_limit:
+        blocks = region.trade(blocks)
+    return region.limited(blocks)
+
+
+def _upstream_family(region: TargetRegion, rules: str) -> int:
+    """`llvm`, and the three converged rule sets that grew from it."""
+    region.start()
+    if rules == "rocm-after":
+        low_trip = region.variable(_AMDGPU + "LOW_TRIPCOUNT", 0)
+        if region.is_low_trip_loop(low_trip):
+            region.halve(low_trip)
+            return _low_trip_blocks(region)
+    if region.num_teams:
+        return region.limited(region.choose(region.num_teams, "num_teams"))
+    if region.mode in ("no-loop", "big-jump-loop"):
+        return _covering_blocks(region, rules)
+    if rules != "llvm":
+        for_reduction = _reduction_blocks(region, rules)
+        if for_reduction is not None:
+            return for_reduction
+        if region.mode == "generic-spmd":
+            return _generic_spmd_blocks(region, rules)
+    if region.mode == "spmd":
+        region.spread()
+    return region.limited(region.reuse(region.wanted(), region.default_blocks()))
 
 
 def _before_threads(region: TargetRegion, reduction: bool, low_trip: int) -> None:
@@ -101,23 +123,28 @@ def _before_threads(region: TargetRegion, reduction: bool, low_trip: int) -> Non
     if region.mode in ("no-loop", "big-jump-loop"):
         region.resize(min(most, region.env_threads or region.thread_limit or most), "the largest size allowed")
     elif reduction:
-        default = region.variable(_AMDGPU + "XTEAM_BLOCKSIZE", 256 if "MI308X" in region.device.name.upper() else 512)
+        for_product = 256 if "MI308X" in region.device.name.upper() else 512
+        default = region.variable(_AMDGPU + "XTEAM_BLOCKSIZE", for_product)
         requests = (region.env_threads, region.thread_limit, default, most)
         region.resize(next(size for size in requests if 1 <= size <= most), "the reduction's block size")
     else:
         region.start()
-    if region.is_low_trip_loop(low_trip) and region.threads in (most, 512 if reduction else 256):
+    usual = 512 if reduction else 256
+    if region.is_low_trip_loop(low_trip) and region.threads in (most, usual):
         region.halve(low_trip)
 
 
 def _before_override(region: TargetRegion, low_trip: int) -> int:
+    """The blocks that the environment sets for a short loop; 0 if it sets none."""
     if not 0 < region.trip_count <= low_trip:
         return 0
     if waves := region.variable("LIBOMPTARGET_WAVES_PER_CU_FOR_LOW_TRIP_COUNT", 0):
         blocks = region.cus * max(1, waves // ceil_div(region.min_threads(), 64))
     else:
         blocks = region.variable(_LOW_BLOCKS, 0)
-    return blocks and min(blocks, ceil_div(region.trip_count, region.min_threads()))
+    if not blocks:
+        return 0
+    return min(blocks, ceil_div(region.trip_count, region.min_threads()))
 
 
 def _before_reduction_per_cu(region: TargetRegion) -> int:
@@ -135,6 +162,35 @@ def _before_reduction_per_cu(region: TargetRegion) -> int:
     return 16 // region.waves()
 
 
+def _before_capped_covering(region: TargetRegion, reduction: bool) -> int:
+    """A thread for each iteration, up to the usual limit of a reduction or a big-jump loop."""
+    if reduction:
+        per_cu = _before_reduction_per_cu(region)
+    else:
+        per_cu = region.variable(_AMDGPU + "BIG_JUMP_LOOP_TEAMS_PER_CU", 0)
+    if per_cu:
+        most, why = region.cus * per_cu, f"{per_cu} per CU"
+    else:
+        most = region.variable(_AMDGPU + "BIG_JUMP_LOOP_MAX_TOTAL_TEAMS", _JUMP_MAX_BLOCKS, least=1)
+        why = "the big-jump limit"
+    return region.cap(region.choose(region.covering(), _ONE_EACH), most, why)
+
+
+def _before_reduction_or_jump(region: TargetRegion, reduction: bool, hardware: int, override: int) -> int:
+    request = region.num_teams or region.env_teams
+    if 0 < request <= hardware:
+        granted = request if reduction else min(request, region.covering())
+        blocks = region.choose(granted, "as requested")
+    elif override:
+        blocks = region.choose(override, "set for low trip counts")
+    else:
+        blocks = _before_capped_covering(region, reduction)
+    if reduction:
+        most_per_cu = min(32, 2048 // region.max_threads)
+        return region.cap(blocks, region.cus * most_per_cu, "the reduction's ceiling")
+    return region.cap(blocks, hardware, "the hardware's grid limit")
+
+
 def _rocm_before(region: TargetRegion) -> int:
     reduction = region.mode == "spmd" and region.reduction_bytes > 0
     low_trip = region.variable(_AMDGPU + "LOW_TRIPCOUNT", 9000)
@@ -144,36 +200,14 @@ def _rocm_before(region: TargetRegion) -> int:
     hardware = region.hardware_limit(region.threads)
     override = _before_override(region, low_trip)
     if reduction or region.mode == "big-jump-loop":
-        request = region.num_teams or region.env_teams
-        if 0 < request <= hardware:
-            blocks = region.choose(request if reduction else min(request, region.covering()), "as requested")
-        elif override:
-            blocks = region.choose(override, "set for low trip counts")
-        else:
-            per_cu = (
-                _before_reduction_per_cu(region)
-                if reduction
-                else region.variable(_AMDGPU + "BIG_JUMP_LOOP_TEAMS_PER_CU", 0)
-            )
-            most = region.cus * per_cu or region.variable(
-                _AMDGPU + "BIG_JUMP_LOOP_MAX_TOTAL_TEAMS", _JUMP_MAX_BLOCKS, least=1
-            )
-            blocks = region.cap(
-                region.choose(region.covering(), _ONE_EACH),
-                most,
-                f"{per_cu} per CU" if per_cu else "the big-jump limit",
-            )
-        if reduction:
-            return region.cap(blocks, region.cus * min(32, 2048 // region.max_threads), "the reduction's ceiling")
-        return region.cap(blocks, hardware, "the hardware's grid limit")
+        return _before_reduction_or_jump(region, reduction, hardware, override)
     if region.num_teams:
         return region.cap(region.choose(region.num_teams, "num_teams"), hardware, "the hardware's grid limit")
     if override:
         return region.choose(override, "set for low trip counts")
     generic_spmd = region.mode == "generic-spmd"
-    default = (
-        generic_spmd and region.cus * region.variable(_AMDGPU + "GENERIC_SPMD_TEAMS_PER_CU", 6)
-    ) or region.default_blocks()
+    per_cu = region.variable(_AMDGPU + "GENERIC_SPMD_TEAMS_PER_CU", 6) if generic_spmd else 0
+    default = region.cus * per_cu or region.default_blocks()
     if region.variable(_AMDGPU + "ADJUST_TEAMS", 0):
         default = default * ceil_div(256, region.device.wave_size) // region.waves()
     blocks = region.reuse(region.wanted(), default)
@@ -194,6 +228,27 @@ def _check_kernel(device: DeviceSpec, rules: str, mode: str, reduction_bytes: in
         raise ValueError(f"reduction_bytes={reduction_bytes} needs mode 'spmd', 'generic' or 'generic-spmd'")
 
 
+def _compiled_sizes(
+    amd: bool, rules: str, mode: str, reduction_bytes: int, thread_limit: int, most: int | None, preferred: int | None
+) -> tuple[int, int]:
+    """The kernel's largest and preferred block sizes, with the compiler's usual choice for one that is not given."""
+    rocm = amd and rules.startswith("rocm")
+    if preferred is not None:
+        usual = whole("preferred_threads", preferred, 1)
+    elif rocm and reduction_bytes:
+        usual = 512
+    else:
+        usual = 256 if amd else 128
+    if most is None:
+        most = MAX_BLOCK_SIZE if thread_limit else usual
+    most = whole("max_threads", most, 1)
+    if most > MAX_BLOCK_SIZE:
+        raise ValueError(f"max_threads={most} is above the limit of {MAX_BLOCK_SIZE}")
+    if preferred is not None or not rocm:
+        return most, usual
+    return most, 256 if mode == "generic-spmd" else most
+
+
 def openmp_grid(
     device: DeviceSpec | str,
     rules: str = "rocm-after",
@@ -207,30 +262,45 @@ def openmp_grid(
     preferred_threads: int | None = None,
     env: Mapping[str, str] | None = None,
 ) -> OpenmpGrid:
-    """The blocks and threads of one `target` region. A clause or trip count of 0 is absent or unknown.
+    """The blocks and threads that OpenMP's offload runtime would give one `target` region, as an `OpenmpGrid`.
 
-    `max_threads` and `preferred_threads` are fixed by the compiler. Left out, they take the usual values:
-    256 on AMD (512 for a ROCm reduction), 128 on NVIDIA, and a maximum of 1024 under a `thread_limit`.
+    Args:
+        device: An AMD or NVIDIA GPU: a `DeviceSpec` with a CU count, or a product's name.
+        rules: The runtime's version: `"llvm"`, `"rocm-before"`, `"rocm-merged"`, `"rocm-after"` (the default) or
+            `"llvm-converged"`. docs/rules.md says what each is.
+        mode: How the region was compiled: `"spmd"` (the default), `"no-loop"`, `"big-jump-loop"` (ROCm on AMD
+            only), `"generic"`, `"generic-spmd"`, or `"bare"`, which needs both clauses and uses them as given.
+        trip_count: The iterations of the loop that the teams share. The default of 0 means unknown.
+        reduction_bytes: The size of a reduction across teams: scalar up to 32 bytes, and large above. The default
+            of 0 means that there is none.
+        num_teams: The `num_teams` clause, in blocks. The default of 0 means that it is absent.
+        thread_limit: The `thread_limit` clause, in threads per block. The default of 0 means that it is absent.
+        max_threads: The largest block that the kernel was compiled for, up to 1024. By default it is 1024 under a
+            `thread_limit`, or else `preferred_threads` if that is given, or else the usual size: 256 on AMD,
+            512 for a reduction in ROCm on AMD, and 128 on NVIDIA.
+        preferred_threads: The block size that the compiler asks for. By default it is the usual size, but in ROCm
+            on AMD it is `max_threads`, or 256 for `"generic-spmd"`.
+        env: Where to read `OMP_NUM_TEAMS`, `OMP_TEAMS_THREAD_LIMIT` and the `LIBOMPTARGET_` variables;
+            `os.environ` by default.
+
+    Example:
+        >>> grid = tk.openmp_grid("MI300X", trip_count=10**7, reduction_bytes=8, env={})
+        >>> grid.blocks, grid.block_size
+        (608, 512)
     """
     device = spec(device)
     one_of("rules", rules, OPENMP_RULES)
     one_of("mode", mode, OPENMP_MODES)
-    _check_kernel(device, rules, mode, reduction_bytes := whole("reduction_bytes", reduction_bytes))
+    reduction_bytes = whole("reduction_bytes", reduction_bytes)
+    _check_kernel(device, rules, mode, reduction_bytes)
     if mode == "bare":
         clauses = whole("num_teams", num_teams, 1), whole("thread_limit", thread_limit, 1)
         return OpenmpGrid(*clauses, False, ("ompx_bare uses both clauses as given",))
 
     amd = device.vendor == "amd"
-    rocm = amd and rules.startswith("rocm")
-    usual = 512 if rocm and reduction_bytes else 256 if amd else 128
-    if preferred_threads is not None:
-        usual = preferred_threads = whole("preferred_threads", preferred_threads, 1)
-    if max_threads is None:
-        max_threads = MAX_BLOCK_SIZE if thread_limit else usual
-    if (max_threads := whole("max_threads", max_threads, 1)) > MAX_BLOCK_SIZE:
-        raise ValueError(f"max_threads={max_threads} is above the limit of {MAX_BLOCK_SIZE}")
-    if preferred_threads is None:
-        preferred_threads = (256 if mode == "generic-spmd" else max_threads) if rocm else usual
+    max_threads, preferred_threads = _compiled_sizes(
+        amd, rules, mode, reduction_bytes, thread_limit, max_threads, preferred_threads
+    )
     region = TargetRegion(
         device,
         device.count(),

@@ -74,6 +74,7 @@ class TargetRegion:
         return min(self.hardware_limit(threads), self.env_teams or UNBOUNDED)
 
     def choose(self, blocks: int, why: str) -> int:
+        """`blocks`, with the reason noted in `steps`."""
         self.steps.append(f"{blocks} blocks: {why}")
         return blocks
 
@@ -81,6 +82,7 @@ class TargetRegion:
         return blocks if blocks <= most else self.choose(most, f"capped by {why}")
 
     def limited(self, blocks: int) -> int:
+        """`blocks`, capped by the hardware and by `OMP_NUM_TEAMS`."""
         most = self.limit(self.threads)
         return self.cap(blocks, most, "OMP_NUM_TEAMS" if most == self.env_teams else "the hardware's grid limit")
 
@@ -106,18 +108,23 @@ class TargetRegion:
     def spread(self) -> None:
         """Narrow the blocks of a loop too short to fill the default number of them."""
         default = self.default_blocks()
-        if self.thread_limit or not 0 < self.trip_count < default * self.threads:
+        is_short = 0 < self.trip_count < default * self.threads
+        if self.thread_limit or not is_short:
             return
         narrowed = min(self.min_threads(), self.threads)
         if self.trip_count >= default * narrowed:
-            narrowed = min(self.threads, 1 << (ceil_div(self.trip_count, default) - 1).bit_length())
+            needed = ceil_div(self.trip_count, default)
+            next_power_of_two = 1 << (needed - 1).bit_length()
+            narrowed = min(self.threads, next_power_of_two)
         self.resize(narrowed, f"the loop is too short for {default} full blocks")
 
     def is_low_trip_loop(self, threshold: int) -> bool:
         by_thread = self.mode in ("spmd", "no-loop", "big-jump-loop")
-        return by_thread and 0 < self.trip_count <= threshold and not (self.thread_limit or self.env_threads)
+        size_is_requested = self.thread_limit or self.env_threads
+        return by_thread and 0 < self.trip_count <= threshold and not size_is_requested
 
     def halve(self, threshold: int) -> None:
+        """Narrow the blocks of a loop whose trip count is at most `threshold`."""
         threads, least = self.threads, self.min_threads()
         while threads > least:
             threads //= 2
@@ -129,6 +136,7 @@ class TargetRegion:
         return self.choose(self.with_work(), "as many as have work") if self.trip_count else UNBOUNDED
 
     def reuse(self, blocks: int, default: int) -> int:
+        """At most `default` blocks, each of which loops, unless the environment turns that off."""
         if self.variable("LIBOMPTARGET_REUSE_BLOCKS_FOR_HIGH_TRIP_COUNT", 1) and blocks > default:
             return self.choose(default, f"the default number ({default / self.cus:.3g} per CU), each reused")
         return blocks

@@ -16,30 +16,45 @@ def alternatives(value: Any) -> list[Any]:
     """A list, range or array as its items; text, a mapping or a single value as itself."""
     if hasattr(value, "tolist"):
         value = value.tolist()
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
+    is_several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+    return list(value) if is_several else [value]
 
 
 def _label(value: Any) -> Any:
     if isinstance(value, DeviceSpec):
         return value.name
-    return " ".join(f"{name}={text}" for name, text in value.items()) if isinstance(value, Mapping) else value
+    if isinstance(value, Mapping):
+        return " ".join(f"{name}={text}" for name, text in value.items())
+    return value
 
 
 def tabulate(helper: Callable[..., Any], /, **inputs: Any) -> pd.DataFrame:
-    """A row for every combination of `inputs`: the inputs, then the fields of `helper`'s result.
+    """A row for every combination of `inputs`, up to 5 million: the inputs, then the fields of `helper`'s result.
 
-    A list, range or array is swept, and anything else is held fixed. Devices are shown by name, and a result
-    with no fields goes in the column `value`.
+    Devices are shown by name, and a result with no fields goes in the column `value`.
+
+    Args:
+        helper: A function to call by keyword for each row, such as `occupancy` or `openmp_grid`.
+        **inputs: Its arguments. A list, tuple, range or array is swept. Text, a mapping or one value is held fixed.
+
+    Example:
+        >>> table = tk.tabulate(tk.occupancy, device="MI300X", block_size=256, registers=[64, 72, 128])
+        >>> table["blocks_per_unit"].tolist()
+        [8, 7, 4]
     """
     axes = {name: alternatives(value) for name, value in inputs.items()}
-    if not 0 < (count := prod(map(len, axes.values()))) <= MAX_TABLE_ROWS:
+    count = prod(map(len, axes.values()))
+    if not 0 < count <= MAX_TABLE_ROWS:
         raise ValueError(f"these ranges give {count} rows; a table has 1 to {MAX_TABLE_ROWS}")
     results = [helper(**dict(zip(axes, point, strict=False))) for point in product(*axes.values())]
-    table = pd.DataFrame(product(*(map(_label, values) for values in axes.values())), columns=list(axes))
+    labels = [map(_label, values) for values in axes.values()]
+    table = pd.DataFrame(product(*labels), columns=list(axes))
     if not hasattr(results[0], "_fields"):
         return table.assign(value=results)
-    for name, column in zip(results[0]._fields, zip(*results, strict=True), strict=True):
-        if name not in ("limits", "demand"):  # nested values, which no chart can use
-            words = isinstance(column[0], tuple)
-            table[name] = ["; ".join(parts) for parts in column] if words else list(column)
+    columns = zip(*results, strict=True)
+    for name, column in zip(results[0]._fields, columns, strict=True):
+        if name in ("limits", "demand"):  # nested values, which no chart can use
+            continue
+        holds_phrases = isinstance(column[0], tuple)
+        table[name] = ["; ".join(phrases) for phrases in column] if holds_phrases else list(column)
     return table

@@ -6,6 +6,8 @@ MAX_BLOCK_SIZE = 1024
 
 
 class AmdTarget(NamedTuple):
+    """The wave slots, registers and LDS that the blocks on an AMD CU share, and the steps they are handed out in."""
+
     wave_slots_per_simd: int
     vgprs_per_simd: int  # per lane at wave64; wave32 has twice as many, in steps twice as large
     vgpr_step: int
@@ -15,6 +17,8 @@ class AmdTarget(NamedTuple):
 
 
 class NvidiaTarget(NamedTuple):
+    """The warp slots, block slots, shared memory and barriers that the blocks on an NVIDIA SM share."""
+
     warps_per_sm: int
     blocks_per_sm: int
     shared_kib_per_sm: int

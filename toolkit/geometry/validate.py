@@ -43,4 +43,6 @@ def near_misses(text: str, known: Iterable[str]) -> str:
 
     names = {name.lower(): name for name in known}
     close = get_close_matches(text.lower(), names, n=3)
-    return f" Did you mean {' or '.join(names[name] for name in close)}?" if close else ""
+    if not close:
+        return ""
+    return f" Did you mean {' or '.join(names[name] for name in close)}?"

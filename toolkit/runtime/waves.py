@@ -12,6 +12,8 @@ PAIRED_MAX_BLOCK_SIZE = 512
 
 
 class Wave(NamedTuple):
+    """How a wave size that a kernel asks for runs on one device: in hardware, or imitated by the wave header."""
+
     size: int  # the lanes that the kernel sees
     hardware_size: int
     mode: str  # native, split, paired, experimental or emulated
@@ -36,7 +38,9 @@ class Wave(NamedTuple):
                 f"this GPU has waves of {self.hardware_size}; a wave of {self.size} is imitated ({self.mode}) "
                 "only in a kernel that includes <toolkit/wave.h>"
             )
-        if self.mode == "paired" and threads and (threads % 64 or threads > PAIRED_MAX_BLOCK_SIZE):
+        if self.mode != "paired" or not threads:
+            return
+        if threads % 64 or threads > PAIRED_MAX_BLOCK_SIZE:
             raise Infeasible(
                 f"paired warps need a block of whole 64-thread pairs, up to {PAIRED_MAX_BLOCK_SIZE} threads, "
                 f"not {threads}"
