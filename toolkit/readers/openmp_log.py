@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -12,10 +13,21 @@ from .launches import FilePath, as_launches
 
 Fields = dict[str, Any]
 
-_MODE_OF_SGN = dict(enumerate(["bare", "generic", "spmd", "generic-spmd", *["no-loop", "big-jump-loop"] * 2, "spmd"]))
+_MODE_OF_SGN = {
+    0: "bare",
+    1: "generic",
+    2: "spmd",
+    3: "generic-spmd",
+    4: "no-loop",
+    5: "big-jump-loop",
+    6: "no-loop",
+    7: "big-jump-loop",
+    8: "spmd",
+}
 _MODE_OF_NAME = {"spmd-no-loop": "no-loop", "spmd-big-jump-loop": "big-jump-loop", "xteam-reductions": "spmd"}
 _EXTENT = r"(\d+|\[[\d,\s]+\])"
 # The three kinds of line, in the order in which one launch prints them.
+_LAUNCHING, _TRACE, _DETAILS = range(3)
 _LINES = (
     re.compile(
         rf"device\s+(\d+)\s+info: Launching kernel\s+(.+?)\s+with\s+{_EXTENT}\s+blocks\s+and\s+"
@@ -44,27 +56,36 @@ def _total(extent: str) -> int:
     return prod(map(int, re.findall(r"\d+", extent)))
 
 
+def _figures(line: str) -> Fields:
+    """Those that the line gives. Spills are the sum of two counts, of SGPRs and VGPRs."""
+    figures = {}
+    for name, pattern in _FIGURES.items():
+        if found := pattern.search(line):
+            figures[name] = sum(map(int, found.groups()))
+    return figures
+
+
 @lru_cache(maxsize=4096)
 def _parse(kind: int, line: str) -> Fields:
+    """What one line says. Equal lines give the same dict, which callers must not change."""
     found = _LINES[kind].search(line)
     if not found:
         raise ValueError("is cut off, or mixed with other output")
-    fields: Fields = {
-        name: sum(map(int, hit.groups())) for name, pattern in _FIGURES.items() if (hit := pattern.search(line))
-    }
-    if kind == 0:
+    fields = _figures(line)
+    if kind == _LAUNCHING:
         agent, fields["kernel"], blocks, threads, mode = found.groups()
         fields["mode"] = _MODE_OF_NAME.get(mode.lower(), mode.lower())
-    elif kind == 1:
+    elif kind == _TRACE:
         agent, sgn, blocks, threads, fields["kernel"] = found.groups()
         # The oldest logs, which give no resources, numbered SPMD 0.
-        fields["mode"] = "spmd" if sgn == "0" and "shared_bytes" not in fields else _MODE_OF_SGN.get(int(sgn))
+        is_oldest_spmd = sgn == "0" and "shared_bytes" not in fields
+        fields["mode"] = "spmd" if is_oldest_spmd else _MODE_OF_SGN.get(int(sgn))
     else:
         agent, blocks, threads = found.groups()
     fields |= {"agent": int(agent), "blocks": _total(blocks), "block_size": _total(threads)}
-    if not all(0 < fields[name] < 2**62 for name in ("blocks", "block_size")) or any(
-        fields.get(name, 0) >= 2**63 for name in _FIGURES
-    ):
+    grid_is_possible = all(0 < fields[name] < 2**62 for name in ("blocks", "block_size"))
+    figures_fit = all(fields.get(name, 0) < 2**63 for name in _FIGURES)
+    if not (grid_is_possible and figures_fit):
         raise ValueError("has a number that no launch can have")
     # The log gives the code object's count, which has the AGPRs in it.
     if fields.get("agprs") and fields.get("registers", 0) > fields["agprs"]:
@@ -72,39 +93,79 @@ def _parse(kind: int, line: str) -> Fields:
     return fields
 
 
-def read_openmp_log(path: FilePath) -> pd.DataFrame:
-    """A row for each launch, with its `mode`, `trip_count` and `max_threads`. These logs hold no times."""
-    launches: list[Fields] = []
-    latest: dict[tuple[int, ...], tuple[int, int]] = {}  # by device and grid: the launch, and its last kind of line
-    merged: dict[tuple[int, int], tuple[Fields, ...]] = {}  # so that a launch that repeats shares one dict
+def _parsed_lines(path: FilePath) -> Iterator[tuple[int, Fields]]:
+    """The kind and the fields of each line that the runtime wrote."""
     with open(os.path.expanduser(path), encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(file, 1):
-            kind = 1 if "DEVID:" in line and "SGN:" in line else 0 if "info: Launching kernel" in line else 2
-            if kind == 2 and "info: #Args:" not in line:
-                continue
-            try:
-                fields = _parse(kind, _LAUNCH_ID.sub("", line) if "LaunchId" in line else line)
-            except ValueError as error:
-                raise ValueError(f"{path}, line {number}, {error}: {line.strip()[:200]!r}") from None
-            grid = fields["agent"], fields["blocks"], fields["block_size"]
-            index, previous = latest.get(grid, (0, 2))
-            if previous < kind and fields.get("kernel") in (None, (first := launches[index])["kernel"]):
-                launches[index] = merged.setdefault((id(first), id(fields)), (fields | first, first, fields))[0]
-            elif kind < 2:
-                index = len(launches)
-                launches.append(fields)
+            if "DEVID:" in line and "SGN:" in line:
+                kind = _TRACE
+            elif "info: Launching kernel" in line:
+                kind = _LAUNCHING
+            elif "info: #Args:" in line:
+                kind = _DETAILS
             else:
                 continue
-            latest[grid] = index, kind
+            # Without its serial number, a repeated launch is a line that has been parsed already.
+            unnumbered = _LAUNCH_ID.sub("", line) if "LaunchId" in line else line
+            try:
+                fields = _parse(kind, unnumbered)
+            except ValueError as error:
+                raise ValueError(f"{path}, line {number}, {error}: {line.strip()[:200]!r}") from None
+            yield kind, fields
+
+
+def _join_lines(lines: Iterable[tuple[int, Fields]]) -> list[Fields]:
+    """The fields of each launch, from its one to three lines. Launches that repeat share one dict."""
+    launches: list[Fields] = []
+    latest: dict[tuple[int, ...], tuple[int, int]] = {}  # by device and grid: the launch, and its last kind of line
+    # By the ids of two parts: their union, and the parts themselves, so that no other dict can take those ids.
+    unions: dict[tuple[int, int], tuple[Fields, Fields, Fields]] = {}
+    for kind, fields in lines:
+        grid = fields["agent"], fields["blocks"], fields["block_size"]
+        index, previous_kind = latest.get(grid, (0, _DETAILS))
+        continues_launch = previous_kind < kind and fields.get("kernel") in (None, launches[index]["kernel"])
+        if continues_launch:
+            earlier = launches[index]
+            pair = id(earlier), id(fields)
+            if pair not in unions:
+                unions[pair] = fields | earlier, earlier, fields
+            launches[index] = unions[pair][0]
+        elif kind == _DETAILS:  # they name no kernel, so they cannot start a launch
+            continue
+        else:
+            index = len(launches)
+            launches.append(fields)
+        latest[grid] = index, kind
+    return launches
+
+
+def _table(launches: list[Fields]) -> pd.DataFrame:
+    """Converts each distinct launch once, since a long log repeats a few."""
+    distinct = {id(fields): fields for fields in launches}
+    columns = ["kernel", "blocks", "block_size", "agent", "mode", *_FIGURES]
+    types = {"kernel": "category", "agent": int} | dict.fromkeys(_FIGURES, "Int64")
+    table = pd.DataFrame(distinct.values(), columns=columns, dtype=object).astype(types)
+    by_id = as_launches(table).set_axis(list(distinct))
+    return by_id.loc[list(map(id, launches))].reset_index(drop=True)
+
+
+def read_openmp_log(path: FilePath) -> pd.DataFrame:
+    """A row for each launch in an OpenMP offload log, with its `mode`, `trip_count` and `max_threads`.
+
+    `diagnose` takes the table. These logs hold no times, so `time_us` is missing.
+
+    Args:
+        path: A file of the program's stderr, run with `LIBOMPTARGET_KERNEL_TRACE=1` or `LIBOMPTARGET_INFO=16`.
+            The program's own output may be mixed in.
+
+    Example:
+        >>> launches = tk.read_openmp_log(tk.data_path("examples", "openmp.log"))
+        >>> launches.loc[0, ["trip_count", "blocks", "block_size"]].astype(int).tolist()
+        [9001, 36, 256]
+    """
+    launches = _join_lines(_parsed_lines(path))
     if not launches:
         raise ValueError(
             f"{path} has no launch in UTF-8: keep stderr, with LIBOMPTARGET_KERNEL_TRACE=1 or LIBOMPTARGET_INFO=16"
         )
-    distinct = {id(fields): fields for fields in launches}
-    table = pd.DataFrame(
-        distinct.values(), list(distinct), ["kernel", "blocks", "block_size", "agent", "mode", *_FIGURES], object
-    )
-    table = as_launches(table.astype({"kernel": "category", "agent": int} | dict.fromkeys(_FIGURES, "Int64"))).set_axis(
-        list(distinct)
-    )
-    return table.loc[list(map(id, launches))].reset_index(drop=True)
+    return _table(launches)

@@ -12,7 +12,7 @@ _AGENT = re.compile(r"^[^\w\n]*Agent\s+(\d+)\s*$", re.MULTILINE)
 def _field(agent: str, label: str, value: str = r"(\S.*?)?") -> str | None:
     """The first such field, since an agent's own come before its pools' and ISAs'."""
     found = re.search(rf"^[^\w\n]*{label}:[^\S\n]*{value}[^\S\n]*$", agent, re.MULTILINE)
-    return found and found[1]
+    return found[1] if found else None
 
 
 def _gpu(agent: str) -> DeviceSpec:
@@ -23,7 +23,8 @@ def _gpu(agent: str) -> DeviceSpec:
         "Wavefront Size": _field(agent, "Wavefront Size", number),
         "Grid Max Size": _field(agent, "Grid Max Size per Dimension", rf"\s*x\s+{number}"),
     }
-    if missing := [label for label, text in fields.items() if not text]:
+    missing = [label for label, text in fields.items() if not text]
+    if missing:
         raise ValueError(f"it has no {missing[0]} line, so the file is cut off or filtered")
     arch, cus, wave_size, most_threads = map(str, fields.values())
     name = _field(agent, "Marketing Name") or arch
@@ -31,7 +32,17 @@ def _gpu(agent: str) -> DeviceSpec:
 
 
 def read_rocminfo(path: FilePath) -> list[DeviceSpec]:
-    """A device for each GPU agent. On RDNA, `rocminfo` counts CUs, which are twice HIP's multiprocessors."""
+    """A `DeviceSpec` for each GPU in the output of `rocminfo`, in its order.
+
+    On RDNA, `rocminfo` counts CUs, which are twice HIP's multiprocessors.
+
+    Args:
+        path: A file that holds the whole output, down to its last line, `*** Done ***`.
+
+    Example:
+        >>> tk.read_rocminfo(tk.data_path("examples", "rocminfo.txt"))[0].arch
+        'gfx942'
+    """
     text = _COLOUR.sub("", open_text(path)).replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
     _, *parts = _AGENT.split(text)
     if not parts:
@@ -39,9 +50,11 @@ def read_rocminfo(path: FilePath) -> list[DeviceSpec]:
     gpus = []
     for number, agent in zip(parts[::2], parts[1::2], strict=True):
         try:
-            if (kind := _field(agent, "Device Type")) is None:
+            kind = _field(agent, "Device Type")
+            if kind is None:
                 raise ValueError("it has no Device Type line, so the file is cut off or filtered")
-            gpus += [_gpu(agent)] if kind == "GPU" else []
+            if kind == "GPU":
+                gpus.append(_gpu(agent))
         except ValueError as error:
             raise ValueError(f"{path}, agent {number}: {error}") from None
     if not re.search(r"\*\s*Done\s*\*", parts[-1]):
