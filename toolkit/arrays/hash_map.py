@@ -4,12 +4,13 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..geometry.validate import one_of, whole
 from ..runtime.backend import Backend
 from ..runtime.choice import select_backend
 from .hash_table import BULK_TABLE_BYTES, NULL, REFUSED, ROWS, SIZE, BucketLayout, Table
-from .inputs import backend_for, is_cupy
+from .inputs import Array, backend_for, is_cupy
 
 MOST_LOAD = 0.95
 _DTYPES = ("int32", "uint32", "int64", "uint64")
@@ -23,27 +24,41 @@ def default_layout(key_bytes: int, value_bytes: int, load_factor: float, capacit
     """Larger buckets overflow less often. They cost more in the cache, but memory gives 64 bytes as fast as 32."""
     slot_bytes = BucketLayout(key_bytes, value_bytes, 0, 0).slot_bytes
     in_memory = capacity * slot_bytes / load_factor >= BULK_TABLE_BYTES
-    bucket_bytes = max(64 if in_memory else 32, slot_bytes * (4 if load_factor <= 0.6 else 8))
-    return BucketLayout(key_bytes, value_bytes, bucket_bytes, bucket_bytes // (32 if in_memory else 64) or 1)
+    least_slots = 4 if load_factor <= 0.6 else 8
+    least_bytes = 64 if in_memory else 32
+    bucket_bytes = max(least_bytes, least_slots * slot_bytes)
+    bytes_per_lane = 32 if in_memory else 64
+    return BucketLayout(key_bytes, value_bytes, bucket_bytes, max(1, bucket_bytes // bytes_per_lane))
 
 
-def integer_dtype(name: str, dtype: Any) -> np.dtype[Any]:
+def integer_dtype(name: str, dtype: DTypeLike) -> np.dtype[Any]:
     return np.dtype(one_of(name, np.dtype(dtype).name, _DTYPES))
 
 
+def _check_range(name: str, array: Array, dtype: np.dtype[Any]) -> None:
+    """Refuse integers that would wrap as `dtype`."""
+    if not array.size or np.can_cast(array.dtype, dtype):
+        return
+    limits = np.iinfo(dtype)
+    for extreme in (int(array.min()), int(array.max())):
+        if not limits.min <= extreme <= limits.max:
+            raise ValueError(f"{name} hold {extreme}, outside {dtype} ({limits.min} to {limits.max})")
+
+
 class HashTable:
-    """Calls run on the current stream. NumPy arrays in give NumPy arrays out, and CuPy arrays CuPy's."""
+    """What the map, the set and the multimap share: checked inputs, a capacity, searching and erasing."""
 
     def __init__(
         self,
         capacity: int,
-        key_dtype: Any,
+        key_dtype: DTypeLike,
         value_bytes: int,
         load_factor: float,
         wave_size: int | None,
         item_bytes: int = 4,
     ) -> None:
-        if not isinstance(load_factor, int | float | np.floating) or not 0 < load_factor <= MOST_LOAD:
+        is_number = isinstance(load_factor, int | float | np.floating)
+        if not (is_number and 0 < load_factor <= MOST_LOAD):
             raise ValueError(f"load_factor={load_factor!r} must be above 0 and at most {MOST_LOAD}")
         self.capacity = whole("capacity", capacity, 1)
         self.key_dtype = integer_dtype("key_dtype", key_dtype)
@@ -57,16 +72,25 @@ class HashTable:
         self._erasures = 0
         self._with_cupy = False
 
+    def __repr__(self) -> str:
+        # It leaves out the size, since learning that waits for the GPU.
+        return (
+            f"<{type(self).__name__} of {self._contents()}, capacity {self.capacity}, on {self._backend.device.name}>"
+        )
+
+    def _contents(self) -> str:
+        return f"{self.key_dtype} keys"
+
     @property
     def nbytes(self) -> int:
-        """All the device memory that the table holds."""
+        """All the device memory that the table holds, in bytes."""
         return self._table.slots.nbytes + self._table.overflow.nbytes
 
     def __len__(self) -> int:
         self._most_keys = self._table.counter(SIZE)
         return self._most_keys
 
-    def _take(self, name: str, given: Any, dtype: np.dtype[Any]) -> Any:
+    def _take(self, name: str, given: Array, dtype: np.dtype[Any]) -> Array:
         """`given` on the device as `dtype`, provided that changes no value."""
         array = given
         if not isinstance(getattr(given, "dtype", None), np.dtype):
@@ -76,35 +100,34 @@ class HashTable:
         elif array.dtype.kind not in "iu":
             raise TypeError(f"{name} must be integers, not {array.dtype}")
         if array.dtype != dtype:
-            limits = np.iinfo(dtype)
-            if array.size and not np.can_cast(array.dtype, dtype):
-                for extreme in (int(array.min()), int(array.max())):
-                    if not limits.min <= extreme <= limits.max:
-                        raise ValueError(f"{name} hold {extreme}, outside {dtype} ({limits.min} to {limits.max})")
+            _check_range(name, array, dtype)
             array = array.astype(dtype)
         backend, array = backend_for(array)
         if backend is not self._backend:
             raise ValueError(f"the table is on {self._backend.device.name}: use it with that device current")
         return array
 
-    def _give(self, like_cupy: bool, array: Any) -> Any:
+    def _give(self, like_cupy: bool, array: Array) -> Array:
         return array if like_cupy else self._backend.to_host(array)
 
-    def _pairs(self, keys: Any, values: Any, value_dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    def _pairs(self, keys: Array, values: Array, value_dtype: np.dtype[Any]) -> tuple[Array, Array]:
         self._with_cupy = is_cupy(keys)
-        keys, values = self._take("keys", keys, self.key_dtype), self._take("values", values, value_dtype)
+        keys = self._take("keys", keys, self.key_dtype)
+        values = self._take("values", values, value_dtype)
         if keys.shape != values.shape:
             raise ValueError(f"keys have shape {keys.shape} and values {values.shape}: give one value for each key")
         return keys, values
 
-    def _insert(self, keys: Any, values: Any) -> None:
+    def _insert(self, keys: Array, values: Array) -> None:
         n, table = keys.size, self._table
-        if self._most_keys + n <= self.capacity or len(self) + n <= self.capacity:
+        sure_to_fit = self._most_keys + n <= self.capacity or len(self) + n <= self.capacity
+        if sure_to_fit:
             table.insert(keys, values)
             self._most_keys += n
             return
         # Some of the batch may be duplicates, so only trying can tell whether it fits.
-        before, added = self._most_keys, self._xp.empty(n, bool)
+        before = self._most_keys
+        added = self._xp.empty(n, bool)
         table.run("insert_undoably", n, keys, values, np.int64(n), np.uint64(self.capacity), added)
         if len(self) > self.capacity or table.counter(REFUSED):
             table.clear_counter(REFUSED)
@@ -115,7 +138,8 @@ class HashTable:
                 "pass. Nothing was inserted: make a larger table."
             )
 
-    def _all(self, value_dtype: Any) -> tuple[Any, Any]:
+    def _all(self, value_dtype: DTypeLike | None) -> tuple[Array, Array]:
+        """Every key on the device, and unless `value_dtype` is None every value."""
         size = HashTable.__len__(self)
         keys = self._xp.empty(size, self.key_dtype)
         values = NULL if value_dtype is None else self._xp.empty(size, value_dtype)
@@ -123,18 +147,23 @@ class HashTable:
         self._table.run("retrieve_all", self._table.slots.size // 8, keys, values)
         return keys, values
 
-    def _erase(self, keys: Any, only: Any = NULL) -> None:
+    def _erase(self, keys: Array, only: Array = NULL) -> None:
         self._table.set_state(erased=True)
         self._table.run("erase", keys.size, keys, np.int64(keys.size), only)
         self._erasures += keys.size
         # Erasing clears no overflow bits, so searches lengthen until the table is built afresh.
         if self._erasures > min(self._table.spare_slots, self.capacity // 2):
             with suppress(MemoryError):  # the old table is slower, but right
-                value_bytes, fresh = self._table.layout.value_bytes, Table(*self._recipe)
-                fresh.insert(*self._all(f"u{value_bytes}" if value_bytes else None))
-                self._table, self._erasures = fresh, 0
+                self._rebuild()
 
-    def _find(self, keys: Any, value_dtype: Any) -> tuple[Any, Any]:
+    def _rebuild(self) -> None:
+        fresh = Table(*self._recipe)
+        value_bytes = self._table.layout.value_bytes
+        keys, values = self._all(f"u{value_bytes}" if value_bytes else None)
+        fresh.insert(keys, values)
+        self._table, self._erasures = fresh, 0
+
+    def _find(self, keys: Array, value_dtype: DTypeLike | None) -> tuple[Array, Array]:
         keys = self._take("keys", keys, self.key_dtype)
         values = NULL if value_dtype is None else self._xp.empty(keys.shape, value_dtype)
         found = self._xp.empty(keys.shape, bool)
@@ -142,53 +171,102 @@ class HashTable:
         self._table.run("find", threads, keys, np.int64(keys.size), values, found, thread_each=True)
         return values, found
 
-    def contains(self, keys: Any) -> Any:
-        """For each key, whether it is in the table."""
+    def contains(self, keys: Array) -> Array:
+        """For each key, whether it is in the table, as booleans in the shape of `keys`.
+
+        Args:
+            keys: Integers that fit `key_dtype`, in a list or a NumPy or CuPy array.
+        """
         return self._give(is_cupy(keys), self._find(keys, None)[1])
 
     def __contains__(self, key: int) -> bool:
         return bool(self.contains([key])[0])
 
-    def erase(self, keys: Any) -> None:
-        """Remove the keys that are present."""
+    def erase(self, keys: Array) -> None:
+        """Remove keys, which frees their room.
+
+        Args:
+            keys: Integers that fit `key_dtype`, in a list or a NumPy or CuPy array. Absent ones are ignored.
+        """
         self._erase(self._take("keys", keys, self.key_dtype))
 
-    def probe_lengths(self, keys: Any) -> Any:
-        """For each key, the buckets that a search reads, up to 255."""
+    def probe_lengths(self, keys: Array) -> Array:
+        """For each key, the buckets that a search for it reads, up to 255.
+
+        Args:
+            keys: Integers that fit `key_dtype`, in a list or a NumPy or CuPy array. They need not be present.
+        """
         held = self._take("keys", keys, self.key_dtype)
-        found, lengths = self._xp.empty(held.shape, bool), self._xp.empty(held.shape, np.uint8)
-        self._table.run(
-            "probe_lengths", held.size * self._table.layout.lanes, held, np.int64(held.size), found, lengths
-        )
+        found = self._xp.empty(held.shape, bool)
+        lengths = self._xp.empty(held.shape, np.uint8)
+        threads = held.size * self._table.layout.lanes
+        self._table.run("probe_lengths", threads, held, np.int64(held.size), found, lengths)
         return self._give(is_cupy(keys), lengths)
 
 
 class HashSet(HashTable):
-    """A set with room for `capacity` keys."""
+    """A set of integers on the GPU, with a fixed capacity. `len` and `in` work as for a `set`.
+
+    Calls run on the current stream. NumPy arrays in give NumPy arrays out, and CuPy arrays give CuPy's.
+
+    Args:
+        capacity: The most keys that it can hold.
+        key_dtype: `"int32"`, the default, `"uint32"`, `"int64"` or `"uint64"`.
+        load_factor: The share of its memory that keys fill at capacity, up to 0.95; 0.5 by default.
+        wave_size: The lanes per wave to run with, 32 or 64; by default the device's own.
+
+    Example:
+        >>> seen = tk.HashSet(100)
+        >>> seen.insert([3, 5, 3])
+        >>> len(seen), seen.contains([3, 4]).tolist()
+        (2, [True, False])
+    """
 
     def __init__(
-        self, capacity: int, key_dtype: Any = "int32", *, load_factor: float = 0.5, wave_size: int | None = None
+        self, capacity: int, key_dtype: DTypeLike = "int32", *, load_factor: float = 0.5, wave_size: int | None = None
     ) -> None:
         super().__init__(capacity, key_dtype, 0, load_factor, wave_size)
 
-    def insert(self, keys: Any) -> None:
-        """Add keys. If they do not all fit, it raises `TableFullError` and adds none."""
+    def insert(self, keys: Array) -> None:
+        """Add keys. If the new ones do not all fit, it raises `TableFullError` and adds none.
+
+        Args:
+            keys: Integers that fit `key_dtype`, in a list or a NumPy or CuPy array. They may repeat.
+        """
         self._with_cupy = is_cupy(keys)
         self._insert(self._take("keys", keys, self.key_dtype), NULL)
 
-    def retrieve_all(self) -> Any:
+    def retrieve_all(self) -> Array:
         """Every key, in no order, in the kind of array last inserted."""
         return self._give(self._with_cupy, self._all(None)[0])
 
 
 class HashMap(HashTable):
-    """A map with room for `capacity` keys. At capacity, keys and values are `load_factor` of its memory."""
+    """A map from integers to integers on the GPU, with a fixed capacity. `len` and `in` work as for a `dict`.
+
+    Calls run on the current stream. NumPy arrays in give NumPy arrays out, and CuPy arrays give CuPy's.
+
+    Args:
+        capacity: The most keys that it can hold.
+        key_dtype: `"int32"`, the default, `"uint32"`, `"int64"` or `"uint64"`.
+        value_dtype: DTypeLike of the same four; `"int32"` by default.
+        load_factor: The share of its memory that pairs fill at capacity, up to 0.95; 0.5 by default. A pair takes
+            8 bytes if both dtypes have 32 bits, and otherwise 16.
+        wave_size: The lanes per wave to run with, 32 or 64; by default the device's own.
+
+    Example:
+        >>> table = tk.HashMap(100)
+        >>> table.insert([1, 2], [10, 20])
+        >>> values, found = table.find([2, 3])
+        >>> values.tolist(), found.tolist()
+        ([20, 0], [True, False])
+    """
 
     def __init__(
         self,
         capacity: int,
-        key_dtype: Any = "int32",
-        value_dtype: Any = "int32",
+        key_dtype: DTypeLike = "int32",
+        value_dtype: DTypeLike = "int32",
         *,
         load_factor: float = 0.5,
         wave_size: int | None = None,
@@ -196,19 +274,30 @@ class HashMap(HashTable):
         self.value_dtype = integer_dtype("value_dtype", value_dtype)
         super().__init__(capacity, key_dtype, self.value_dtype.itemsize, load_factor, wave_size)
 
-    def insert(self, keys: Any, values: Any) -> None:
-        """Add pairs. A key that is present keeps its value; among a batch's duplicates any one may win.
+    def _contents(self) -> str:
+        return f"{self.key_dtype} keys and {self.value_dtype} values"
 
-        If they do not all fit, it raises `TableFullError` and adds none.
+    def insert(self, keys: Array, values: Array) -> None:
+        """Add pairs. If the new keys do not all fit, it raises `TableFullError` and adds none.
+
+        A key that is present keeps its value. Among a batch's duplicates, any one may win.
+
+        Args:
+            keys: Integers that fit `key_dtype`, in a list or a NumPy or CuPy array.
+            values: Integers that fit `value_dtype`, in the same shape.
         """
         self._insert(*self._pairs(keys, values, self.value_dtype))
 
-    def find(self, keys: Any) -> tuple[Any, Any]:
-        """Each key's value, or 0, and whether it was found."""
+    def find(self, keys: Array) -> tuple[Array, Array]:
+        """Two arrays in the shape of `keys`: each one's value, or 0 if it is absent, and whether it was found.
+
+        Args:
+            keys: Integers that fit `key_dtype`, in a list or a NumPy or CuPy array.
+        """
         values, found = self._find(keys, self.value_dtype)
         return self._give(is_cupy(keys), values), self._give(is_cupy(keys), found)
 
-    def retrieve_all(self) -> tuple[Any, Any]:
+    def retrieve_all(self) -> tuple[Array, Array]:
         """Every key and its value, in no order, in the kind of array last inserted."""
         keys, values = self._all(self.value_dtype)
         return self._give(self._with_cupy, keys), self._give(self._with_cupy, values)

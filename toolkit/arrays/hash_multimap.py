@@ -1,23 +1,40 @@
 """A multimap: a hash table from each key to a chain of its values."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..geometry.validate import whole
 from .hash_map import HashTable, TableFullError, integer_dtype
 from .hash_table import ROWS, Table
-from .inputs import is_cupy
+from .inputs import Array, is_cupy
 
 
 class HashMultimap(HashTable):
-    """Room for `capacity` pairs, any number of which may share a key. `len` counts pairs."""
+    """Pairs of integers on the GPU, any number of which may share a key, as in a join. `len` counts pairs.
+
+    Calls run on the current stream. NumPy arrays in give NumPy arrays out, and CuPy arrays give CuPy's.
+
+    Args:
+        capacity: The most pairs that it can hold, below 2**32.
+        key_dtype: `"int32"`, the default, `"uint32"`, `"int64"` or `"uint64"`.
+        value_dtype: DTypeLike of the same four; `"int32"` by default.
+        load_factor: How full its table of keys is when it has `capacity` distinct ones, up to 0.95; 0.5 by default.
+            The values are stored apart from that table.
+        wave_size: The lanes per wave to run with, 32 or 64; by default the device's own.
+
+    Example:
+        >>> table = tk.HashMultimap(100)
+        >>> table.insert([1, 1, 2], [10, 11, 20])
+        >>> keys, values = table.retrieve([1, 3])
+        >>> sorted(values.tolist())
+        [10, 11]
+    """
 
     def __init__(
         self,
         capacity: int,
-        key_dtype: Any = "int32",
-        value_dtype: Any = "int32",
+        key_dtype: DTypeLike = "int32",
+        value_dtype: DTypeLike = "int32",
         *,
         load_factor: float = 0.5,
         wave_size: int | None = None,
@@ -28,25 +45,48 @@ class HashMultimap(HashTable):
         super().__init__(capacity, key_dtype, 4, load_factor, wave_size, self.value_dtype.itemsize)
         self._nodes = self._xp.empty((self.capacity, 2), self.value_dtype)
         self._nodes_used = 0  # erased ones included
-        self._pairs_held: int | None = 0
+        self._pairs_held: int | None = 0  # None after an erase, until they are counted again
+
+    def _contents(self) -> str:
+        return f"{self.key_dtype} keys and {self.value_dtype} values"
 
     @property
     def nbytes(self) -> int:
+        """All the device memory that the keys and the values hold, in bytes."""
         return super().nbytes + self._nodes.nbytes
 
     def __len__(self) -> int:
         if self._pairs_held is None:
-            self._pairs_held = self._count(self._all(None)[0], False)[1]
+            _, self._pairs_held = self._count(self._distinct_keys(), outer=False)
         return self._pairs_held
 
-    def _append(self, keys: Any, values: Any) -> None:
+    def _distinct_keys(self) -> Array:
+        keys, _ = self._all(None)
+        return keys
+
+    def _all_pairs(self) -> tuple[Array, Array]:
+        keys, values, _ = self._retrieve(self._distinct_keys(), outer=False)
+        return keys, values
+
+    def _drop_erased_nodes(self) -> None:
+        keys, values = self._all_pairs()
+        self._table = Table(*self._recipe)
+        self._nodes_used = self._erasures = 0
+        self._append(keys, values)
+
+    def _append(self, keys: Array, values: Array) -> None:
         self._table.run(
             "append", keys.size, self._nodes, np.uint32(self._nodes_used), keys, values, np.int64(keys.size)
         )
         self._nodes_used += keys.size
 
-    def insert(self, keys: Any, values: Any) -> None:
-        """Add every pair. If they do not all fit, it raises `TableFullError` and adds none."""
+    def insert(self, keys: Array, values: Array) -> None:
+        """Add every pair, even one that is there already. If not all fit, it raises `TableFullError` and adds none.
+
+        Args:
+            keys: Integers that fit `key_dtype`, in a list or a NumPy or CuPy array.
+            values: Integers that fit `value_dtype`, in the same shape.
+        """
         keys, values = self._pairs(keys, values, self.value_dtype)
         if self._nodes_used + keys.size > self.capacity:
             if len(self) + keys.size > self.capacity:
@@ -54,29 +94,40 @@ class HashMultimap(HashTable):
                     f"the multimap holds {len(self)} pairs and has room for {self.capacity}, which this batch of "
                     f"{keys.size} would pass. Nothing was inserted: make a larger table."
                 )
-            held = self._retrieve(self._all(None)[0], False)[:2]
-            self._table, self._nodes_used, self._erasures = Table(*self._recipe), 0, 0
-            self._append(*held)
+            self._drop_erased_nodes()
         self._append(keys, values)
-        self._pairs_held = None if self._pairs_held is None else self._pairs_held + keys.size
+        if self._pairs_held is not None:
+            self._pairs_held += keys.size
 
-    def erase(self, keys: Any) -> None:
-        """Remove every pair with one of these keys."""
+    def erase(self, keys: Array) -> None:
+        """Remove every pair that has one of these keys.
+
+        Args:
+            keys: Integers that fit `key_dtype`, in a list or a NumPy or CuPy array. Absent ones are ignored.
+        """
         super().erase(keys)
         self._pairs_held = None
 
-    def _count(self, keys: Any, outer: bool) -> tuple[Any, int]:
+    def _count(self, keys: Array, outer: bool) -> tuple[Array, int]:
+        """The rows for each key, and their total."""
         counts = self._xp.empty(keys.shape, np.int64)
         self._table.clear_counter(ROWS)
         self._table.run("count_matches", keys.size, self._nodes, keys, np.int64(keys.size), np.bool_(outer), counts)
         return counts, self._table.counter(ROWS)
 
-    def count(self, keys: Any, outer: bool = False) -> Any:
-        """The rows that `retrieve` gives for each key."""
-        return self._give(is_cupy(keys), self._count(self._take("keys", keys, self.key_dtype), outer)[0])
+    def count(self, keys: Array, outer: bool = False) -> Array:
+        """For each key, the number of rows that `retrieve` gives.
 
-    def _retrieve(self, keys: Any, outer: bool) -> tuple[Any, ...]:
-        size = self._count(keys, outer)[1]
+        Args:
+            keys: Integers that fit `key_dtype`, in a list or a NumPy or CuPy array.
+            outer: Whether a key with no match counts as one row. False by default.
+        """
+        counts, _ = self._count(self._take("keys", keys, self.key_dtype), outer)
+        return self._give(is_cupy(keys), counts)
+
+    def _retrieve(self, keys: Array, outer: bool) -> tuple[Array, ...]:
+        """Three columns on the device: each row's key, its value, and whether it is a match."""
+        _, size = self._count(keys, outer)
         rows = tuple(self._xp.empty(size, dtype) for dtype in (self.key_dtype, self.value_dtype, bool))
         self._table.clear_counter(ROWS)
         self._table.run(
@@ -84,14 +135,18 @@ class HashMultimap(HashTable):
         )
         return rows
 
-    def retrieve(self, keys: Any, outer: bool = False) -> tuple[Any, ...]:
-        """A row for each match, in no order, as `(keys, values)`.
+    def retrieve(self, keys: Array, outer: bool = False) -> tuple[Array, ...]:
+        """A row for each match, in no order, as the arrays `(keys, values)`.
 
-        With `outer`, a key with no match gets one row with value 0, and a third array says which were found.
+        Args:
+            keys: Integers that fit `key_dtype`, in a list or a NumPy or CuPy array. One that repeats matches again.
+            outer: Whether a key with no match gets one row, with the value 0. A third array then says which rows
+                are matches. False by default.
         """
         rows = self._retrieve(self._take("keys", keys, self.key_dtype), outer)
-        return tuple(self._give(is_cupy(keys), column) for column in rows[: 2 + bool(outer)])
+        columns = rows if outer else rows[:2]
+        return tuple(self._give(is_cupy(keys), column) for column in columns)
 
-    def retrieve_all(self) -> tuple[Any, ...]:
+    def retrieve_all(self) -> tuple[Array, ...]:
         """Every pair, in no order, in the kind of array last inserted."""
-        return tuple(self._give(self._with_cupy, column) for column in self._retrieve(self._all(None)[0], False)[:2])
+        return tuple(self._give(self._with_cupy, column) for column in self._all_pairs())

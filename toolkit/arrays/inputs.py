@@ -7,6 +7,9 @@ import numpy as np
 from ..runtime.backend import Backend
 from ..runtime.choice import gpu, select_backend
 
+# A NumPy or a CuPy array. CuPy has no types to name.
+Array = Any
+
 C_TYPES = {
     np.dtype(name): c_type
     for name, c_type in {
@@ -27,11 +30,11 @@ C_TYPES = {
 }
 
 
-def is_cupy(x: Any) -> bool:
+def is_cupy(x: object) -> bool:
     return type(x).__module__ == "cupy"
 
 
-def backend_for(x: Any) -> tuple[Backend, Any]:
+def backend_for(x: Array) -> tuple[Backend, Array]:
     """The back end that holds or should take `x`, and `x` there in C order."""
     if is_cupy(x):
         index = x.data.device_id

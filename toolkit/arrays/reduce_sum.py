@@ -8,7 +8,8 @@ import numpy as np
 
 from ..geometry.validate import ceil_div
 from ..runtime.backend import Backend
-from .inputs import C_TYPES, backend_for, is_cupy
+from ..runtime.kernel import Launcher
+from .inputs import C_TYPES, Array, backend_for, is_cupy
 
 SOURCE = "arrays/reduction.cu"
 _BLOCK_SIZE, _BLOCKS_PER_CU = 512, 4
@@ -23,22 +24,31 @@ def sum_macros(dtype: np.dtype[Any]) -> tuple[dict[str, str], np.dtype[Any]]:
 
 
 @cache
-def _summer(backend: Backend, dtype: np.dtype[Any], wave_size: int | None) -> tuple[Any, np.dtype[Any], int]:
+def _summer(backend: Backend, dtype: np.dtype[Any], wave_size: int | None) -> tuple[Launcher, np.dtype[Any], int]:
+    """The kernel's launcher, the result's dtype, and the most blocks to launch."""
     macros, total = sum_macros(dtype)
     (kernel,) = backend.shipped_kernels(SOURCE, "reduce_sum", wave_size=wave_size, macros=macros, trusted=True)
     return kernel.launch, total, _BLOCKS_PER_CU * backend.device.count()
 
 
 @lru_cache(maxsize=64)
-def _partials(backend: Backend, stream: Any, thread: int) -> Any:
+def _partials(backend: Backend, stream: object, thread: int) -> Array:
     """Launches on one stream run in turn and can share these. Each thread has a per-thread stream of its own."""
     return backend.xp.zeros(4 * _BLOCKS_PER_CU * backend.device.count(), np.uint64)
 
 
-def reduce_sum(x: Any, *, wave_size: int | None = None) -> Any:
+def reduce_sum(x: Array, *, wave_size: int | None = None) -> Array:
     """The sum of all elements, in NumPy's result dtype, and the same on every call with the same array.
 
     A NumPy array gives a NumPy scalar. A CuPy array gives a 0-d CuPy array, on the current stream.
+
+    Args:
+        x: A NumPy or CuPy array of any shape, of booleans, integers, floats or complex numbers.
+        wave_size: The lanes per wave to run with, 32 or 64; by default the device's own.
+
+    Example:
+        >>> int(tk.reduce_sum(np.arange(1000)))
+        499500
     """
     backend, data = backend_for(x)
     if data.dtype == np.float16:
