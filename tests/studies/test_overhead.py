@@ -40,9 +40,9 @@ def test_a_trace_holds_every_task_and_a_full_buffer_says_what_it_dropped():
 
 
 def test_samples_on_the_device_see_the_lock():
-    recording = tk.trace(tk.overhead(), "samples", SHARING="queue_lock", frequency_hz=20_000)
-    assert set(recording.regions.duration_us) == {50}
-    assert "worker > wait" in recording.profile().path.tolist()
+    traced = tk.trace(tk.overhead(), "samples", SHARING="queue_lock", frequency_hz=20_000)
+    assert set(traced.regions.duration_us) == {50}
+    assert "worker > wait" in traced.profile().path.tolist()
 
 
 @pytest.mark.emulator
@@ -65,7 +65,7 @@ def made_up():
     return RegionTrace(buffer, 1000, False, ['my "region"'], pd.Series({"backend": "cuda", "device": "made up"}))
 
 
-def test_the_profile_of_a_known_recording(made_up):
+def test_the_profile_of_a_known_trace(made_up):
     assert made_up.profile().values.tolist() == [
         ["worker", 0, 1, 10, 10, 10, 10, 60],
         ['worker > my "region"', 1, 2, 4, 2, 1, 3, 100],

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from itertools import product
+from itertools import chain, product
 from math import prod
 from typing import Any
 
@@ -16,6 +16,7 @@ from ..geometry.tabulate import alternatives
 from ..geometry.targets import has_occupancy_rules
 from ..jobs.kernel.sources import GivenOptions
 from ..jobs.kernel.workload import Workload
+from ..jobs.knobs import Knobs
 from ..results.rows import Row
 from ..runtime.compilers.offline import CompiledResources, compile_offline
 from ..runtime.errors import Infeasible, KernelError
@@ -39,39 +40,46 @@ def compiled_rows(variant: Variant, target: DeviceSpec) -> list[Row]:
     ]
 
 
+def _modelled(row: Row) -> Row:
+    """The occupancy columns of one compiled row, or none if it has no occupancy."""
+    if row["status"] != "ok" or not has_occupancy_rules(row["arch"]):
+        return {}
+    reported = [name for name in ("agprs", "sgprs", "shared_bytes", "barriers") if not pd.isna(row[name])]
+    used = {name: int(row[name]) for name in reported}
+    vgprs = int(row["registers"])
+    # On gfx908 the two register files are separate, and the count is the larger. Elsewhere it is their sum.
+    if row["arch"] != "gfx908":
+        vgprs -= used.get("agprs", 0)
+    found = occupancy(
+        row["arch"],
+        row["block_size"],
+        vgprs,
+        dynamic_shared_bytes=int(row.get("dynamic_shared_bytes", 0)),
+        wave_size=row["hardware_wave_size"],
+        cu_mode=not pd.isna(row["cu_mode"]) and bool(row["cu_mode"]),
+        **used,
+    )
+    return {
+        "occupancy": found.fraction,
+        "blocks_per_cu": found.blocks_per_cu,
+        "limiters": "+".join(found.limiters),
+        "next_step": found.next_step,
+    }
+
+
 def with_occupancy(table: pd.DataFrame) -> pd.DataFrame:
     """Compiled rows, with the occupancy modelled for their `block_size` and any `dynamic_shared_bytes`."""
-
-    def modelled(row: Row) -> Row:
-        if row["status"] != "ok" or not has_occupancy_rules(row["arch"]):
-            return {}
-        used = {
-            name: int(row[name]) for name in ("agprs", "sgprs", "shared_bytes", "barriers") if not pd.isna(row[name])
-        }
-        # On gfx908 the two register files are separate, and the count is the larger.
-        vgprs = int(row["registers"]) - (used.get("agprs", 0) if row["arch"] != "gfx908" else 0)
-        cu_mode = not pd.isna(row["cu_mode"]) and bool(row["cu_mode"])
-        used["dynamic_shared_bytes"] = int(row.get("dynamic_shared_bytes", 0))
-        found = occupancy(
-            row["arch"], row["block_size"], vgprs, wave_size=row["hardware_wave_size"], cu_mode=cu_mode, **used
-        )
-        limiters = "+".join(found.limiters)
-        return {
-            "occupancy": found.fraction,
-            "blocks_per_cu": found.blocks_per_cu,
-            "limiters": limiters,
-            "next_step": found.next_step,
-        }
-
     columns = ["occupancy", "blocks_per_cu", "limiters", "next_step"]
-    return table.join(pd.DataFrame(map(modelled, table.to_dict("records")), table.index, columns))
+    modelled = [_modelled(row) for row in table.to_dict("records")]
+    return table.join(pd.DataFrame(modelled, index=table.index, columns=columns))
 
 
-def _launch_rows(job: Workload, config: dict[str, Any], target: DeviceSpec, varied: Row) -> list[Row]:
+def _launch_rows(job: Workload, config: Knobs, target: DeviceSpec, varied: Row) -> list[Row]:
     """A row for each launch of one configuration."""
     steps, _ = job.planner.steps(config, target, any_grid=True)
     rows = compiled_rows(job.planner.variant(config, target), target)
-    if unmet := job.unmet_constraint(config, Machine(target.name, "", "", target)):
+    unmet = job.unmet_constraint(config, Machine(target.name, "", "", target))
+    if unmet:
         rows = [row | {"status": Infeasible.status, "reason": unmet} for row in rows]
     return [
         varied | row | {"block_size": prod(step.block), "dynamic_shared_bytes": step.shared_bytes}
@@ -92,10 +100,10 @@ def compile_for(
     It needs hipRTC for AMD's targets and NVRTC for NVIDIA's, and no GPU.
 
     Args:
-        source: A `Workload`, whose launches give the block and the dynamic LDS; or a path or text.
-        name: The kernel, unless `source` is a workload.
+        source: A `Workload`, whose launches give the block and the dynamic LDS; or a source file's path, or text.
+        name: The kernel, such as `"scale<float, UNROLL>"`. Leave it out if `source` is a workload.
         targets: Products such as `"MI300X"`, targets such as `"gfx1100"` or `"sm_90"`, or `DeviceSpec`s.
-        options: The compiler's options, unless `source` is a workload.
+        options: The compiler's, such as `-I` and `-D`; none by default. Leave them out if `source` is a workload.
         **knobs: Macros, `block_size`, `wave_size`, `launch_bounds` or `cu_mode`. A list gives rows for each value.
     """
     if isinstance(source, Workload) and (name or options):
@@ -104,20 +112,23 @@ def compile_for(
     # With no size to say otherwise, a tuple is one shape.
     axes = axes_of(job, {knob: [value] if isinstance(value, tuple) else value for knob, value in knobs.items()})
     shown = [knob for knob, values in axes.items() if len(values) > 1 and knob not in ("block_size", "wave_size")]
+    axes = {"wave_size": list(WAVE_SIZES)} | axes
     tasks = []
     for target in map(spec, alternatives(targets)):
         # The grid has no part in this, so a bare target may be given any number of CUs.
         device = target if target.compute_units else DeviceSpec(target.name, target.arch, 2, target.wave_size)
-        for values in product(*({"wave_size": WAVE_SIZES} | axes).values()):
-            point = dict(zip({"wave_size": None} | axes, values, strict=True))
+        for values in product(*axes.values()):
+            point = dict(zip(axes, values, strict=True))
             config = job.with_defaults(point, Machine(target.name, "", "", device))
             try:
                 job.planner.variant(config, device)
             except Infeasible:
-                if "wave_size" in knobs or config["wave_size"] == target.wave_size:
+                is_optional_wave_size = "wave_size" not in knobs and config["wave_size"] != target.wave_size
+                if not is_optional_wave_size:
                     raise
             else:
                 tasks.append((job, config, device, {knob: point[knob] for knob in shown}))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        rows = [row for rows in pool.map(lambda task: _launch_rows(*task), tasks) for row in rows]
+        rows_by_task = pool.map(lambda task: _launch_rows(*task), tasks)
+        rows = list(chain.from_iterable(rows_by_task))
     return with_occupancy(pd.DataFrame(rows).convert_dtypes())

@@ -3,10 +3,11 @@
 from math import ceil, log2, prod, sqrt
 from typing import Any
 
-from ..geometry.validate import extent
+from ..geometry.validate import ceil_div, extent
 from ..jobs.kernel.describe import residency
 from ..jobs.kernel.launches import block_from_axes
 from ..jobs.kernel.workload import Workload
+from ..jobs.knobs import Knobs
 from ..results.rows import GRID_KNOBS
 from ..runtime.errors import Infeasible
 from ..worker.kernel.requests import ResourcesOf
@@ -17,20 +18,22 @@ from .session import Session
 # Fitted on the OpenMP study's kernels, on an H100. Threads per CU are these times the root of items per CU.
 THREADS_PER_ROOT, THREADS_PER_ROOT_SHARING = 16, 8
 ITEMS_PER_ROUND, MOST_ROUNDS = 4, 8
-BLOCK_SIZES: dict[int, list[Any]] = {
+BLOCK_SIZES: dict[int, list[int | tuple[int, ...]]] = {  # by the dimensions of a workload's size
     1: [64, 128, 256, 512, 1024],
     2: [(16, 4), (32, 4), (32, 8), (32, 16)],
     3: [(16, 2, 2), (16, 4, 2), (16, 4, 4)],
 }
 
 
-def _fit(job: Workload, config: dict[str, Any], machine: Machine) -> tuple[float, bool]:
+def _fit(job: Workload, config: Knobs, machine: Machine) -> tuple[float, bool]:
     """The blocks that a CU holds of this configuration, and whether they use LDS. None fit if it cannot launch."""
     device, planner = machine.gpu, job.planner
     if job.unmet_constraint(config, machine):
         return 0, False
     try:
-        variant, step = planner.variant(config, device), planner.steps(config, device)[0][0]
+        variant = planner.variant(config, device)
+        steps, _ = planner.steps(config, device)
+        step = steps[0]
         variant.wave.require(planner.source.uses_wave_header, prod(step.block))
         used = local_queue(job)(lambda _, worker, __: worker.call(ResourcesOf(variant))).result()
     except Infeasible:
@@ -40,7 +43,8 @@ def _fit(job: Workload, config: dict[str, Any], machine: Machine) -> tuple[float
         return 0, False
     found = residency(variant, used, threads, step.shared_bytes, device)
     # With no rules for the device, go by the 2048 threads that most CUs hold.
-    return found.blocks_per_cu if found else 2048 // threads, shared_bytes > 0
+    blocks_per_cu = found.blocks_per_cu if found else 2048 // threads
+    return blocks_per_cu, shared_bytes > 0
 
 
 def launch_for(items: int, cus: int, resident: dict[int, float], shares: bool) -> tuple[int, int]:
@@ -49,22 +53,41 @@ def launch_for(items: int, cus: int, resident: dict[int, float], shares: bool) -
     More threads shorten each one's loop, and each adds a fixed cost, so the best number grows with the square
     root of the items. That fixed cost is larger in a kernel that `shares` results through LDS.
     """
-    wanted = (THREADS_PER_ROOT_SHARING if shares else THREADS_PER_ROOT) * sqrt(items / cus)
-    wanted = min(wanted, items / cus)
+    items_per_cu = items / cus
+    threads_per_root = THREADS_PER_ROOT_SHARING if shares else THREADS_PER_ROOT
+    wanted = min(threads_per_root * sqrt(items_per_cu), items_per_cu)  # threads per CU
     preferred = min(max(wanted, 256), 1024) if shares else 256  # fewer blocks have fewer results to combine
-    # Enough threads first, then the size nearest the preferred one.
-    size = max(resident, key=lambda size: (min(resident[size] * size, max(wanted, 1)), -abs(log2(size / preferred))))
+
+    def merit(size: int) -> tuple[float, float]:
+        """Enough threads first, then the size nearest the preferred one."""
+        useful_threads = min(resident[size] * size, max(wanted, 1))
+        return useful_threads, -abs(log2(size / preferred))
+
+    size = max(resident, key=merit)
     per_cu = min(max(1, ceil(wanted / size)), resident[size])
     # Several rounds of blocks even out the CUs' finishing times, if a block costs little to start and end.
-    rounds = 1 if shares else min(MOST_ROUNDS, max(1, int(items / (cus * resident[size] * size * ITEMS_PER_ROUND))))
-    return max(1, min(int(per_cu * rounds * cus), -(-items // size))), size
+    rounds = 1
+    if not shares:
+        items_in_round = cus * resident[size] * size * ITEMS_PER_ROUND
+        rounds = min(MOST_ROUNDS, max(1, int(items / items_in_round)))
+    blocks = min(int(per_cu * rounds * cus), ceil_div(items, size))
+    return max(1, blocks), size
 
 
 def suggest(job: Workload, /, **knobs: Any) -> dict[str, Any]:
-    """Launch knobs for `tk.measure`, from the compiled kernel's occupancy and the workload's `size`.
+    """Launch knobs for `measure`, from the compiled kernel's occupancy and the workload's `size`, with no timing.
 
-    `knobs`, such as macros, are held fixed and returned with the rest. A kernel with no loop that strides
-    over the grid gets a grid that covers `size`.
+    The result is `knobs` with `block_size` and `blocks`. For a kernel with no loop that strides over the grid, and
+    for a 2-D or 3-D size, `blocks` is None, which means a grid that covers `size`.
+
+    Args:
+        job: A `Workload` that has a `size`, and whose `Launch` sets neither the grid nor the block.
+        **knobs: Values to hold fixed, such as macros, `wave_size` or `block_size`. None of them may set the grid.
+
+    Example:
+        >>> job = tk.reduction(1000)
+        >>> tk.measure(job, **tk.suggest(job)).status
+        'ok'
     """
     if not isinstance(job, Workload):
         raise TypeError(f"suggest takes a tk.Workload, not {type(job).__name__}")
@@ -73,14 +96,18 @@ def suggest(job: Workload, /, **knobs: Any) -> dict[str, Any]:
     for name, value in knobs.items():
         job.check_knob(name, value)
     size = job.planner.size_of(job.with_defaults(knobs, machine), device)
-    if size is None or launch.blocks is not None or launch.block_size is not None or set(knobs) & set(GRID_KNOBS):
+    set_by_launch = launch.blocks is not None or launch.block_size is not None
+    set_by_knobs = any(name in GRID_KNOBS for name in knobs)
+    if size is None or set_by_launch or set_by_knobs:
         raise ValueError("suggest chooses the grid from size=, so it needs that, and a grid that is not set already")
 
-    resident, shares, shapes = {}, False, {}
+    resident, shapes = {}, {}  # both by threads per block
+    shares = False
     given_block = knobs.get("block_size") or block_from_axes(knobs)
     sizes = [given_block] if given_block else BLOCK_SIZES[len(size)]
     for block in sizes:
-        per_cu, uses_lds = _fit(job, job.with_defaults(knobs | {"block_size": block, "blocks": None}, machine), machine)
+        config = job.with_defaults(knobs | {"block_size": block, "blocks": None}, machine)
+        per_cu, uses_lds = _fit(job, config, machine)
         if per_cu:
             threads = prod(extent("block_size", block))
             resident[threads], shapes[threads] = per_cu, block

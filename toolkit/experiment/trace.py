@@ -1,4 +1,4 @@
-"""Record a run's regions, on the GPU or the host."""
+"""Trace a run's regions, on the GPU or the host."""
 
 import copy
 import tempfile
@@ -8,21 +8,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..geometry.validate import one_of, whole
 from ..jobs.job import Job
 from ..jobs.kernel.launches import Launch
 from ..jobs.kernel.workload import Workload
+from ..jobs.knobs import Knobs
 from ..jobs.program import Program
 from ..worker.data.config import Config
 from ..worker.data.values import Scratch
-from .region_trace import RegionTrace
+from .region_trace import Buffer, RegionTrace
 from .session import Session
 from .sweep import run
 
 TRACE_MODES = {"off": 0, "regions": 1, "samples": 2}
 DEFAULT_CAPACITY = 256
 HOST_HZ, GPU_HZ = 50, 100_000
+MOST_HOST_HZ, MOST_GPU_HZ = 10**4, 10**6
 
 _SPIN = """#include <toolkit/trace.h>
 extern "C" __global__ void spin(int* done, unsigned long long ticks) {
@@ -32,11 +35,19 @@ extern "C" __global__ void spin(int* done, unsigned long long ticks) {
 
 
 def trace_buffer(workers: Callable[[Config], int]) -> Callable[[Config], Scratch]:
-    """The argument for a kernel's `trace::Recorder`, given how many workers record. Its name must hold `trace`."""
+    """The workload's argument for a kernel's `trace::Recorder`. Its name in `args` must contain `trace`.
+
+    Under `trace` it has a row for each worker, and in any other run it is a single word.
+
+    Args:
+        workers: A function of the `Config` that gives the number of workers, such as `lambda c: c.blocks`.
+    """
 
     def buffer(c: Config) -> Scratch:
-        shape = (workers(c), 1 + c.get("TRACE_CAPACITY", DEFAULT_CAPACITY), 2) if c.get("TRACE") else 1
-        return Scratch(shape, np.uint64)
+        if not c.get("TRACE"):
+            return Scratch(1, np.uint64)
+        records = 1 + c.get("TRACE_CAPACITY", DEFAULT_CAPACITY)  # the first holds the count
+        return Scratch((workers(c), records, 2), np.uint64)
 
     return buffer
 
@@ -49,7 +60,37 @@ def clock_workload(ticks: int = 2_000_000) -> Workload:
 @cache
 def _ticks_per_us(device: str) -> float:
     """Measured, since AMD's clock rate differs by chip and CuPy cannot ask for it. The rates are round numbers."""
-    return float(f"{run(clock_workload())[0]['items_per_s'] / 1e6:.2g}")
+    row, _ = run(clock_workload())
+    return float(f"{row['items_per_s'] / 1e6:.2g}")
+
+
+def _frequency_hz(given: float | None, on_host: bool) -> float:
+    usual_hz, most_hz = (HOST_HZ, MOST_HOST_HZ) if on_host else (GPU_HZ, MOST_GPU_HZ)
+    if given is None:
+        return usual_hz
+    if not 0 < given <= most_hz:
+        raise ValueError(f"frequency_hz={given!r} must be above 0 and at most {most_hz}")
+    return given
+
+
+def _run_kernel(job: Job, mode: str, knobs: Knobs) -> tuple[pd.Series, Buffer]:
+    row, arrays = run(job, TRACE=TRACE_MODES[mode], **knobs)
+    for name, array in arrays.items():
+        if "trace" in name and array.ndim == 3:
+            return row, array
+    raise ValueError(f"{job.title} has no tk.trace_buffer argument with `trace` in its name")
+
+
+def _run_program(job: Program, mode: str, knobs: Knobs) -> tuple[pd.Series, Buffer]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "trace")
+        traced = copy.copy(job)
+        traced.env = job.env | {"TRACE_FILE": str(path), "TRACE_MODE": str(TRACE_MODES[mode])}
+        row, _ = run(traced, **knobs)
+        if not path.exists():
+            raise ValueError(f"{job.title} wrote no trace: build it with tk.overhead_program(trace={mode!r})")
+        records = 1 + int(knobs.get("TRACE_CAPACITY", job.env["TRACE_CAPACITY"]))
+        return row, np.fromfile(path, np.uint64).reshape(-1, records, 2)
 
 
 def trace(
@@ -62,31 +103,32 @@ def trace(
     names: Sequence[str] = (),
     **knobs: Any,
 ) -> RegionTrace:
-    """Run a workload that uses `<toolkit/trace.h>`, or an `overhead_program` built for `mode`, and record it.
+    """Run one configuration with tracing on, and give a `RegionTrace` of where each worker spent its time.
 
-    `mode="samples"` notes the open regions at `frequency_hz`: by default 50 on the host and 100000 on a GPU.
-    `capacity` is the records kept for each worker. `names` names regions 5 and up.
+    Args:
+        job: A workload that uses `<toolkit/trace.h>` and has a `trace_buffer`, or an `overhead_program` that was
+            built for `mode`.
+        mode: `"regions"`, the default, keeps every region. `"samples"` notes the open ones at regular times.
+        frequency_hz: Samples per second. On a GPU it is 100,000 by default and at most 1,000,000; for a program,
+            50 by default and at most 10,000.
+        capacity: The regions or samples to keep for each worker, after which they are dropped. By default 256
+            for a workload, and for a program the room that it was made with.
+        names: What to call your own regions, which are numbered from 5 to 15. By default, `region 5` and so on.
+        **knobs: One value for each, as for `measure`.
+
+    Example:
+        >>> traced = tk.trace(tk.scheduler(n=100), vcores_per_wgp=1)
+        >>> int((traced.regions["region"] == "task").sum())
+        100
     """
     sampled = one_of("mode", mode, ("regions", "samples")) == "samples"
-    host = isinstance(job, Program)
-    frequency_hz = (HOST_HZ if host else GPU_HZ) if frequency_hz is None else frequency_hz
-    if not 0 < frequency_hz <= (most_hz := 10**4 if host else 10**6):
-        raise ValueError(f"frequency_hz={frequency_hz!r} must be above 0 and at most {most_hz}")
+    frequency_hz = _frequency_hz(frequency_hz, on_host=isinstance(job, Program))
     machine = Session(job).machine
-    ticks_per_us = _ticks_per_us(machine.name) if machine.backend in ("rocm", "cuda") else 1000.0
-    knobs |= {"TRACE_PERIOD": round(1e6 * ticks_per_us / frequency_hz)} if sampled else {}
-    knobs |= {} if capacity is None else {"TRACE_CAPACITY": whole("capacity", capacity, 1)}
-    if not isinstance(job, Program):
-        row, arrays = run(job, TRACE=TRACE_MODES[mode], **knobs)
-        buffers = [array for name, array in arrays.items() if "trace" in name and array.ndim == 3]
-        if not buffers:
-            raise ValueError(f"{job.title} has no tk.trace_buffer argument with `trace` in its name")
-        return RegionTrace(buffers[0], ticks_per_us, sampled, names, row)
-    with tempfile.TemporaryDirectory() as folder:
-        path, once = Path(folder, "trace"), copy.copy(job)
-        once.env = job.env | {"TRACE_FILE": str(path), "TRACE_MODE": str(TRACE_MODES[mode])}
-        row, _ = run(once, **knobs)
-        if not path.exists():
-            raise ValueError(f"{job.title} wrote no trace: build it with tk.overhead_program(trace={mode!r})")
-        records = 1 + int(knobs.get("TRACE_CAPACITY", job.env["TRACE_CAPACITY"]))
-        return RegionTrace(np.fromfile(path, np.uint64).reshape(-1, records, 2), ticks_per_us, sampled, names, row)
+    on_gpu = machine.backend in ("rocm", "cuda")
+    ticks_per_us = _ticks_per_us(machine.name) if on_gpu else 1000.0  # the host's clock counts nanoseconds
+    if sampled:
+        knobs["TRACE_PERIOD"] = round(1e6 * ticks_per_us / frequency_hz)
+    if capacity is not None:
+        knobs["TRACE_CAPACITY"] = whole("capacity", capacity, 1)
+    row, buffer = _run_program(job, mode, knobs) if isinstance(job, Program) else _run_kernel(job, mode, knobs)
+    return RegionTrace(buffer, ticks_per_us, sampled, names, row)

@@ -280,12 +280,10 @@ def suggest_block_size(
     """
     wave_size = occupancy(device, 1, registers, **resources).demand.wave_size
     largest = min(whole("max_block_size", max_block_size, wave_size), MAX_BLOCK_SIZE)
-    sizes = range(wave_size, largest + 1, wave_size)
-    waves = {size: occupancy(device, size, registers, **resources).waves_per_unit for size in sizes}
-
-    def merit(size: int) -> tuple[int, bool, int, int]:
+    merits = []
+    for size in range(wave_size, largest + 1, wave_size):
+        waves = occupancy(device, size, registers, **resources).waves_per_unit
         is_power_of_two = size.bit_count() == 1
-        return waves[size], is_power_of_two, -abs(size - 256), size
-
-    best = max(sizes, key=merit)
-    return best if waves[best] else 0
+        merits.append((waves, is_power_of_two, -abs(size - 256), size))
+    most_waves, _, _, best_size = max(merits)
+    return best_size if most_waves else 0
