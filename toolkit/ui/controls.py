@@ -16,18 +16,19 @@ from .style import FAILED, label, value_label
 UNSET = "(unset)"
 
 
-def values_of(controls: Mapping[str, Any]) -> dict[str, Any]:
+def values_of(controls: Mapping[str, widgets.Widget]) -> dict[str, Any]:
     return {name: None if each.value is UNSET else each.value for name, each in controls.items()}
 
 
-def control(name: str, knob: Knob) -> Any:
+def control(name: str, knob: Knob) -> widgets.Widget:
     """A slider, or for words a menu."""
     values = list(knob.values)
     if knob.default not in values:
         values = [knob.default, *values]
         if all(isinstance(value, int | float) for value in values):
             values.sort()
-    kind = widgets.Dropdown if any(isinstance(value, str) for value in values) else widgets.SelectionSlider
+    has_words = any(isinstance(value, str) for value in values)
+    kind = widgets.Dropdown if has_words else widgets.SelectionSlider
     return kind(
         options=[(value_label(name, value), UNSET if value is None else value) for value in values],
         index=values.index(knob.default),
@@ -46,12 +47,12 @@ def paragraph(text: str, colour: str = "inherit") -> str:
 class LatestWins:
     """Runs `action` on a thread. Requests made while it runs become one more run."""
 
-    def __init__(self, action: Callable[[], None], message: Any) -> None:
+    def __init__(self, action: Callable[[], None], message: widgets.HTML) -> None:
         self._action, self._message = action, message
         self._changed = threading.Condition()
         self._wanted = self._running = False
 
-    def request(self, *_: Any) -> None:
+    def request(self, *_: object) -> None:
         with self._changed:
             self._wanted = True
             if not self._running:
@@ -65,9 +66,11 @@ class LatestWins:
     def _run(self) -> None:
         while True:
             with self._changed:
-                self._running, self._wanted = self._wanted, False
-                if not self._running:
-                    return self._changed.notify_all()
+                if not self._wanted:
+                    self._running = False
+                    self._changed.notify_all()
+                    return
+                self._wanted = False
             try:
                 self._action()
             except Exception as error:  # printed from a thread, it would land in whichever cell ran last
@@ -79,19 +82,34 @@ class LatestWins:
 
 
 class Live(widgets.VBox):
-    """A chart that a function redraws whenever a control moves."""
+    """A widget whose chart a function redraws whenever a control moves. `live` makes one.
+
+    Args:
+        draw: Takes each knob by keyword, and returns an Altair chart, or a chart and a caption.
+        knobs: For each of `draw`'s arguments, a list of values, or a `Knob` to choose the one that it starts at.
+
+    Attributes:
+        controls: Each knob's slider or menu, by name. Setting its `value` redraws, as moving it does.
+        chart: The `LiveChart`.
+        message: The widget that shows the caption, or an error that `draw` raised.
+    """
 
     def __init__(self, draw: Callable[..., Any], knobs: Mapping[str, Any]) -> None:
         self.controls = {name: control(name, knob) for name, knob in declare(knobs).items()}
-        self.message, self.chart, self._draw = widgets.HTML(), LiveChart(), draw
+        self.message = widgets.HTML()
+        self.chart = LiveChart()
+        self._draw = draw
         self._redraws = LatestWins(self._redraw, self.message)
-        super().__init__(
-            [widgets.Box(list(self.controls.values()), layout={"flex_flow": "row wrap"}), self.message, self.chart]
-        )
+        panel = widgets.Box(list(self.controls.values()), layout={"flex_flow": "row wrap"})
+        super().__init__([panel, self.message, self.chart])
         for each in self.controls.values():
             each.observe(self._redraws.request, "index")
         self._redraws.request()
         self.wait()
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in values_of(self.controls).items())
+        return f"<Live chart at {settings}>" if settings else "<Live chart>"
 
     def _redraw(self) -> None:
         with alt.utils.schemapi.debug_mode(False):  # checking each part against the schema is most of a redraw
@@ -106,5 +124,15 @@ class Live(widgets.VBox):
 
 
 def live(draw: Callable[..., Any], /, **knobs: Any) -> Live:
-    """Controls for `draw`'s arguments, each a list or a `Knob`. It returns a chart, or a chart and a caption."""
+    """A `Live` widget, with a control for each of a function's arguments and the chart that it draws from them.
+
+    Args:
+        draw: Takes each knob by keyword, and returns an Altair chart, or a chart and a caption.
+        **knobs: For each of `draw`'s arguments, a list of values, or a `Knob` to choose the one that it starts at.
+            Numbers get a slider, and words a menu.
+
+    Example:
+        >>> tk.live(lambda registers: tk.occupancy_chart(["MI300X"], 256, registers), registers=[32, 72])
+        <Live chart at registers=32>
+    """
     return Live(draw, knobs)

@@ -10,7 +10,8 @@ import pandas as pd
 from ..experiment.region_trace import RegionTrace
 from ..geometry.catalogue import spec
 from ..geometry.device import DeviceSpec, has_wgps
-from ..geometry.occupancy import occupancy
+from ..geometry.occupancy import Occupancy, occupancy
+from ..geometry.validate import ceil_div
 from ..results.rows import device_of
 from ..studies.openmp.study import Rule, openmp_choices
 from .charts import HEIGHT, WIDTH, heat_map
@@ -22,92 +23,149 @@ _CLIFF_RANGES = {
     "registers": range(4, 257, 4),
     "shared_bytes": range(0, 65537, 1024),
 }
+# What a compiler puts before the part of a kernel's name that tells it apart.
+_NAME_PREFIX = r"^(void |__omp_offloading_\w+?_\w+?_)"
+
+
+def _cliff_rows(device: DeviceSpec, kernel: dict[str, Any]) -> list[tuple[str, str, int, float, bool]]:
+    """The occupancy as each resource varies alone, and whether each value is the kernel's own."""
+    rows = []
+    for name, values in _CLIFF_RANGES.items():
+        for value in sorted({*values, kernel[name]}):
+            varied = kernel | {name: value}
+            fraction = occupancy(device, **varied).fraction
+            rows.append((device.name, label(name), value, fraction, value == kernel[name]))
+    return rows
+
+
+def _caption(device: DeviceSpec, found: Occupancy) -> str:
+    residency = f"{found.blocks_per_unit} blocks per {found.unit}, {found.fraction:.0%}"
+    if device.vendor == "amd":
+        residency += f" (the compiler says {found.compiler_waves_per_simd} waves per SIMD)"
+    return f"{device.name}, waves of {found.demand.wave_size}: {residency}. Next step: {found.next_step}."
 
 
 def occupancy_chart(
     devices: Sequence[DeviceSpec | str], block_size: int, registers: int, shared_bytes: int = 0, wave_size: int = 32
 ) -> tuple[alt.FacetChart, str]:
-    """Occupancy as each resource varies with the others held, and a caption with each device's next step.
+    """A chart of modelled occupancy as each resource varies alone, and a caption with each device's next step.
 
-    `wave_size` applies to the devices that have a choice.
+    A ring marks the kernel as given. `live` takes the pair as it is.
+
+    Args:
+        devices: `DeviceSpec`s, products or targets, each of which gets a line.
+        block_size: Threads per block.
+        registers: Registers per lane; on AMD, VGPRs.
+        shared_bytes: LDS per block, in bytes; 0 by default.
+        wave_size: Lanes per wave, 32 (the default) or 64, on RDNA. Other devices have no choice, and keep their own.
+
+    Example:
+        >>> chart, caption = tk.occupancy_chart(["H100"], block_size=256, registers=32)
+        >>> caption.partition(": ")[2]
+        '8 blocks per SM, 100%. Next step: every wave slot of the SM is full.'
     """
-    now: dict[str, Any] = {"block_size": block_size, "registers": registers, "shared_bytes": shared_bytes}
-    rows, lines = [], []
+    resources = {"block_size": block_size, "registers": registers, "shared_bytes": shared_bytes}
+    rows, captions = [], []
     for device in dict.fromkeys(map(spec, devices)):
-        fixed: dict[str, Any] = {"wave_size": wave_size if has_wgps(device.arch) else device.wave_size}
-        for name, values in _CLIFF_RANGES.items():
-            for value in sorted({*values, now[name]}):
-                fraction = occupancy(device, **fixed | now | {name: value}).fraction
-                rows.append((device.name, label(name), value, fraction, value == now[name]))
-        found = occupancy(device, **fixed | now)
-        compiler = f" (the compiler says {found.compiler_waves_per_simd} waves per SIMD)" * (device.vendor == "amd")
-        lines.append(
-            f"{device.name}, waves of {fixed['wave_size']}: {found.blocks_per_unit} blocks per {found.unit}, "
-            f"{found.fraction:.0%}{compiler}. Next step: {found.next_step}."
-        )
+        own_wave_size = wave_size if has_wgps(device.arch) else device.wave_size
+        kernel: dict[str, Any] = resources | {"wave_size": own_wave_size}
+        rows += _cliff_rows(device, kernel)
+        captions.append(_caption(device, occupancy(device, **kernel)))
     data = pd.DataFrame(rows, columns=["device", "resource", "value", "occupancy", "current"])
     base = alt.Chart(width=190, height=200).encode(
         alt.X("value:Q", title=None).scale(nice=False),
         alt.Y("occupancy:Q", title="occupancy (modelled)").scale(domain=[0, 1]).axis(format="%"),
         series_colour("device", data["device"]).legend(orient="bottom"),
     )
+    lines = base.mark_line(interpolate="step-before")
     here = base.transform_filter("datum.current").mark_circle(size=130, opacity=1, stroke=CURRENT, strokeWidth=2)
     # Facets and not three charts, because Altair's cost of a redraw goes by the number of layers.
-    panels = alt.Column("resource:N", title=None, sort=list(map(label, now))).header(
-        labelOrient="bottom", labelFontSize=11
-    )
-    chart = alt.layer(base.mark_line(interpolate="step-before"), here, data=data).facet(column=panels)
-    return chart.resolve_scale(x="independent"), "\n".join(lines)
+    panels = alt.Column("resource:N", title=None, sort=list(map(label, resources)))
+    panels = panels.header(labelOrient="bottom", labelFontSize=11)
+    chart = alt.layer(lines, here, data=data).facet(column=panels)
+    return chart.resolve_scale(x="independent"), "\n".join(captions)
 
 
 def openmp_grid_chart(
     device: DeviceSpec | str, shape: str = "spmd", rules: Mapping[str, Rule] | None = None
 ) -> alt.HConcatChart:
-    """Each rule set's blocks and threads against the loop's length. It needs no GPU."""
-    items = np.unique(np.r_[np.geomspace(100, 1e8, 61).astype(int), 9000, 9001]).tolist()
-    data = openmp_choices(device, items, [shape], rules).query("reading == 'native'")[
-        ["rules", "items", "blocks", "block_size"]
-    ]
+    """A chart of each rule set's blocks and block size, for loops of 100 to 10**8 iterations. It needs no GPU.
+
+    Args:
+        device: An AMD or NVIDIA GPU: a `DeviceSpec` with a CU count, or a product's name.
+        shape: The kind of kernel, one of `OPENMP_SHAPES`; `"spmd"` by default.
+        rules: Your own rules to draw as well, by name, as for `openmp_choices`; none by default.
+    """
+    evenly_spaced = np.geomspace(100, 1e8, 61).astype(int).tolist()
+    items = sorted({*evenly_spaced, 9000, 9001})  # rocm-before has a cliff between those two
+    choices = openmp_choices(device, items, [shape], rules)
+    data = choices.loc[choices["reading"] == "native", ["rules", "items", "blocks", "block_size"]]
     x = alt.X("items:Q", title=label("items")).scale(type="log").axis(format="~s", tickCount=7)
     lines = alt.Chart(data, width=270, height=HEIGHT).mark_line(tooltip=True, opacity=0.8)
     lines = lines.encode(x, series_colour("rules", data["rules"]), alt.StrokeDash("rules:N", legend=None))
-    panels = (
-        lines.encode(alt.Y(f"{name}:Q", title=label(name)).scale(type="log", base=base))
-        for name, base in (("blocks", 10), ("block_size", 2))
-    )
-    return alt.hconcat(
-        *panels, title=alt.Title(f"{shape} on {spec(device).name}", subtitle="Modelled; rocm-merged is inferred")
-    )
+
+    def panel(name: str, base: int) -> alt.Chart:
+        return lines.encode(alt.Y(f"{name}:Q", title=label(name)).scale(type="log", base=base))
+
+    heading = alt.Title(f"{shape} on {spec(device).name}", subtitle="Modelled; rocm-merged is inferred")
+    return alt.hconcat(panel("blocks", base=10), panel("block_size", base=2), title=heading)
+
+
+def _with_blocks_per_cu(grids: pd.DataFrame, device: DeviceSpec) -> pd.DataFrame:
+    """To three figures, since the values become an axis's labels."""
+    exact = grids["blocks"] / device.count()
+    return grids.assign(blocks_per_cu=exact.map("{:.3g}".format).astype(float))
 
 
 def openmp_heat_map(
     table: pd.DataFrame, shape: str, items: int, reading: str = "native", rules: Mapping[str, Rule] | None = None
 ) -> Layers:
-    """An `openmp_sweep`'s times for one loop over blocks/CU and block size, with each rule set's choice."""
+    """One loop's times over blocks/CU and block size, with the best outlined in green and each rule's choice in orange.
+
+    Args:
+        table: An `openmp_sweep` of one device, such as `tk.study("openmp")`.
+        shape: The kind of kernel to show, which is a value of the table's `shape`.
+        items: The loop's length in iterations, which is a value of the table's `items`.
+        reading: Whose choices to outline: `"native"`, the default, for the device's own rules; or off AMD,
+            `"literal"` or `"equal threads"` for AMD's rules with waves of 32 or 64.
+        rules: Your own rules to outline as well, by name, as for `openmp_choices`; none by default.
+    """
     device = device_of(table)
-    picks = openmp_choices(device, [items], [shape], rules).query("reading == @reading")
-    rows = table[(table["shape"] == shape) & (table["items"] == items)]
-    rows, picks = (
-        each.assign(blocks_per_cu=(each["blocks"] / device.count()).map("{:.3g}".format).astype(float))
-        for each in (rows, picks)
-    )
-    rows = rows.drop_duplicates(["blocks_per_cu", "block_size"])
-    return heat_map(rows, "blocks_per_cu", "block_size", picks=picks, heading=f"{shape}, {items:,} iterations")
+    choices = openmp_choices(device, [items], [shape], rules)
+    picks = _with_blocks_per_cu(choices[choices["reading"] == reading], device)
+    is_this_loop = (table["shape"] == shape) & (table["items"] == items)
+    cells = _with_blocks_per_cu(table[is_this_loop], device).drop_duplicates(["blocks_per_cu", "block_size"])
+    return heat_map(cells, "blocks_per_cu", "block_size", picks=picks, heading=f"{shape}, {items:,} iterations")
 
 
-def timeline(recording: RegionTrace, workers: int = 24) -> alt.Chart:
-    """The regions of some evenly spaced workers, up to the first few thousand."""
-    regions = recording.regions.query("region != 'worker'")
+def _of_some_workers(regions: pd.DataFrame, most_workers: int) -> pd.DataFrame:
     everyone = regions["worker"].unique()
-    shown = regions[regions["worker"].isin(everyone[:: -(-len(everyone) // workers) or 1])]
-    data = (
-        shown.nsmallest(MOST_TIMELINE_REGIONS, "start_us").sort_values("depth").eval("end_us = start_us + duration_us")
-    )
-    colours = {"task": MEASURED, "wait": MODELLED, "lock held": FAILED}
-    colours |= dict(zip(sorted(set(data["region"]) - set(colours)), SERIES[1:] * 2, strict=False))
+    stride = ceil_div(len(everyone), most_workers) or 1
+    return regions[regions["worker"].isin(everyone[::stride])]
+
+
+def _region_colours(names: pd.Series) -> dict[str, str]:
+    """The built-in regions have the same colours in every timeline."""
+    built_in = {"task": MEASURED, "wait": MODELLED, "lock held": FAILED}
+    others = sorted(set(names) - set(built_in))
+    return built_in | dict(zip(others, SERIES[1:] * 2, strict=False))
+
+
+def timeline(trace: RegionTrace, workers: int = 24) -> alt.Chart:
+    """A chart of when some workers were in each region, up to the earliest 3000 regions.
+
+    Args:
+        trace: What `tk.trace` returned.
+        workers: The most workers to show, evenly spaced among them all; 24 by default.
+    """
+    regions = trace.regions.query("region != 'worker'")
+    earliest = _of_some_workers(regions, workers).nsmallest(MOST_TIMELINE_REGIONS, "start_us")
+    data = earliest.sort_values("depth")  # so that a region is drawn over the one around it
+    data = data.assign(end_us=data["start_us"] + data["duration_us"])
+    colours = _region_colours(data["region"])
     notes = [
-        *provenance_of([recording.row]),
-        f"{len(data)} of {len(regions)} regions; a full buffer dropped {recording.dropped}",
+        *provenance_of([trace.row]),
+        f"{len(data)} of {len(regions)} regions; a full buffer dropped {trace.dropped}",
     ]
     return (
         alt.Chart(data[["worker", "region", "start_us", "end_us"]], title=alt.Title("Timeline", subtitle=notes))
@@ -123,21 +181,23 @@ def timeline(recording: RegionTrace, workers: int = 24) -> alt.Chart:
 
 
 def diagnosis_chart(diagnosis: pd.DataFrame) -> Layers:
-    """The kernels of a `diagnose` table that took longest, each with its first finding."""
+    """A chart of the 20 kernels that took longest, each with its first finding. With no times, it counts launches.
+
+    Args:
+        diagnosis: A table from `diagnose`, in the order in which that gives it.
+    """
     top = diagnosis.head(MOST_KERNELS).reindex(columns=["kernel", "time_us", "launches", "findings", "advice"])
     amount = "time_us" if top["time_us"].notna().any() else "launches"
-    names = top["kernel"].astype(str).str.replace(r"^(void |__omp_offloading_\w+?_\w+?_)", "", regex=True)
+    names = top["kernel"].astype(str).str.replace(_NAME_PREFIX, "", regex=True)
     data = top.assign(
         name=[f"{rank}. {name}" for rank, name in enumerate(names, 1)],
         finding=[str(text).partition(";")[0] for text in top["findings"]],
         verdict=np.where(top["findings"] == "", "nothing found", "something to try"),
     )
-    base = alt.Chart(data).encode(
-        alt.Y("name:N", sort=None, title=None), tooltip=["kernel:N", "findings:N", "advice:N"]
-    )
-    colour = alt.Color("verdict:N", title=None).scale(
-        domain=["something to try", "nothing found"], range=[FAILED, BEST]
-    )
+    details = ["kernel:N", "findings:N", "advice:N"]
+    base = alt.Chart(data).encode(alt.Y("name:N", sort=None, title=None), tooltip=details)
+    verdicts = {"something to try": FAILED, "nothing found": BEST}
+    colour = alt.Color("verdict:N", title=None).scale(domain=list(verdicts), range=list(verdicts.values()))
     bars = base.mark_bar().encode(alt.X(f"{amount}:Q", title=f"total {label(amount)}"), colour.legend(orient="bottom"))
     words = base.mark_text(align="left").encode(x=alt.value(306), text="finding:N")
     devices = ", ".join(diagnosis["modelled_for"].unique())
