@@ -35,7 +35,11 @@ def _macro_settings(job: Workload, traced_with: Mapping[str, Any] | None) -> lis
     """Each value of each macro, with the others at their defaults; and then each way of tracing."""
     macros = {name: knob for name, knob in job.knobs.items() if job.planner.is_for_compiler(name)}
     defaults = {name: knob.default for name, knob in macros.items()}
-    settings = [defaults | {name: value} for name, knob in macros.items() for value in knob.values] or [defaults]
+    settings = []
+    for name, knob in macros.items():
+        settings += [defaults | {name: value} for value in knob.values]
+    if not settings:
+        settings.append(defaults)
     if traced_with is not None:
         settings += [{**defaults, **traced_with, "TRACE": mode} for mode in (1, 2)]
     return settings
@@ -68,7 +72,8 @@ def record_resources(path: Path) -> None:
             for target, wave_size in product(map(spec, RESOURCE_TARGETS), WAVE_SIZES)
             for label, variant in shipped_variants(target, wave_size).items()
         ]
-    pd.DataFrame([row for each in compiles for row in each.result()]).convert_dtypes().to_csv(path, index=False)
+    rows = [row for each in compiles for row in each.result()]
+    pd.DataFrame(rows).convert_dtypes().to_csv(path, index=False)
 
 
 def kernel_resources(variant: str = "", block_size: int = 256) -> pd.DataFrame:

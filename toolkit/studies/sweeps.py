@@ -60,7 +60,8 @@ def record(name: str, folder: Path) -> Path:
     if not wants_gpu():
         raise RuntimeError("recording needs a GPU: emulated times say nothing about one")
     table = study(name)
-    path = folder / f"{name}.{re.sub(r'[^a-z0-9]+', '-', table['device'].iloc[0].lower())}.jsonl"
+    device = re.sub(r"[^a-z0-9]+", "-", table["device"].iloc[0].lower())
+    path = folder / f"{name}.{device}.jsonl"
     folder.mkdir(parents=True, exist_ok=True)
     save(table, path)
     return path

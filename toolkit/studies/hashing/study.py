@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from ...arrays.hash_multimap import HashMultimap
 from ...arrays.hash_table import BLOCK_SIZE, ROWS, BucketLayout, Table, source
+from ...arrays.inputs import Array
 from ...jobs.kernel.knob_rules import USUAL_VALUES
 from ...jobs.kernel.launches import Launch
 from ...jobs.kernel.workload import Workload
@@ -22,7 +24,7 @@ _EMULATED_KEYS = 2000
 FAULTS = ["none", "assume_64_lanes", "masks_of_32_bits"]
 
 
-def distinct_keys(start: int, count: int, xp: Any = np) -> Any:
+def distinct_keys(start: int, count: int, xp: ModuleType = np) -> Array:
     """Keys that look random and never repeat: a bijection of the 32-bit integers from `start`."""
     keys = xp.arange(start, start + count, dtype=np.uint32) * np.uint32(0x2C1B3C6D)
     keys = (keys ^ keys >> np.uint32(15)) * np.uint32(0x297A2D39)
@@ -51,15 +53,18 @@ def _threads_per_key(c: Config) -> int:
 
 
 def hash_lookups() -> Workload:
-    """`find` on a table of 4-byte keys and values in 64-byte buckets. On the emulator the table stays small."""
+    """A workload that looks keys up in a hash table of 4-byte keys and values, in 64-byte buckets.
+
+    The knobs are `table_keys`, `load_factor`, `queries` (hits or misses), `LANES` (the lanes of a wave that read
+    one bucket), `blocks_per_cu` and `wave_size`. On the emulator the table has at most 2000 keys.
+    """
 
     @lru_cache(maxsize=1)
     def built(count: int, load_factor: float) -> Table:
         backend = select_backend()
-        table, keys = (
-            Table(backend, BucketLayout(4, 4, 64, 1), count, load_factor, None),
-            distinct_keys(0, count, backend.xp),
-        )
+        layout = BucketLayout(key_bytes=4, value_bytes=4, bucket_bytes=64, lanes=1)
+        table = Table(backend, layout, count, load_factor, wave_size=None)
+        keys = distinct_keys(0, count, backend.xp)
         table.insert(keys, ~keys)
         return table
 
@@ -93,7 +98,10 @@ def hash_lookups() -> Workload:
 
 
 def random_reads() -> Workload:
-    """One random read for each key, in a table of the size that `hash_lookups` has at load 0.5."""
+    """A workload of one random read for each key, which is what `hash_lookups` would cost with no searching.
+
+    Its table is the size of that one's at a load of 0.5. The knobs are `table_keys` and `blocks_per_cu`.
+    """
     return Workload(
         shipped("studies/hashing/random_reads.cu"),
         "random_reads",
@@ -114,7 +122,10 @@ def random_reads() -> Workload:
 
 
 def hash_retrieval() -> Workload:
-    """A multimap's `retrieve`, with a `FAULT` knob for the two mistakes about wave size."""
+    """A workload that runs a multimap's `retrieve`, with the knobs `FAULT` and `wave_size`.
+
+    `FAULT` builds in one of two mistakes about wave size, each of which gives a `wrong` row at one size only.
+    """
     keys = np.repeat(distinct_keys(0, 1000), np.arange(1000) % 7)
     multimap = HashMultimap(keys.size, "uint32", "uint32")
     multimap.insert(keys, np.arange(keys.size))
@@ -122,15 +133,19 @@ def hash_retrieval() -> Workload:
     def every_match_once(c: Config) -> None:
         rows = min(int(c.counters[ROWS]), c.room)
         items = c.row_items[:rows]
-        real = items[(items < keys.size) & (c.row_keys[:rows] == keys[items % keys.size]) & c.row_found[:rows]]
+        was_inserted = (items < keys.size) & (c.row_keys[:rows] == keys[items % keys.size])
+        real = items[was_inserted & c.row_found[:rows]]
         times = np.bincount(real, minlength=keys.size)
-        lost, repeated, invented = (times == 0).sum(), (times > 1).sum(), rows - real.size
+        lost = (times == 0).sum()
+        repeated = (times > 1).sum()
+        invented = rows - real.size
         assert not lost + repeated + invented, (
             f"of {keys.size} matches, {lost} lost and {repeated} repeated; {invented} false rows"
         )
 
+    defines = "".join(f"#define {name} {value}\n" for name, value in multimap._table.layout.macros)
     return Workload(
-        "".join(f"#define {name} {value}\n" for name, value in multimap._table.layout.macros) + source("hash_multi.cu"),
+        defines + source("hash_multi.cu"),
         Launch("retrieve", block_size=BLOCK_SIZE),
         {
             **_table_arguments(lambda c: multimap._table),

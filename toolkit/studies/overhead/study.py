@@ -15,10 +15,9 @@ from ...jobs.knobs import Knob
 from ...jobs.program import Program
 from ...runtime.compilers.host import build
 from ...runtime.source.files import shipped
-from ...studies.study import size_for
 from ...worker.data.config import Config
 from ...worker.data.values import Scratch
-from ..study import Exhibit, Study
+from ..study import Exhibit, Study, size_for
 
 GPU_SHARING: list[str] = [
     "none",
@@ -40,7 +39,8 @@ def expected_total(n: int, iterations: int) -> int:
         raise ValueError(f"{iterations} iterations in all is above the limit of {_MOST_ITERATIONS}")
     counts = np.zeros(5, np.int64)
     for start in range(0, iterations, 2**20):
-        mixed = np.arange(start + 1, min(start + 2**20, iterations) + 1, dtype=np.uint64) * 0x9E3779B97F4A7C15
+        end = min(start + 2**20, iterations)
+        mixed = np.arange(start + 1, end + 1, dtype=np.uint64) * 0x9E3779B97F4A7C15
         draws = ((mixed ^ mixed >> 31) * 0xD6E8FEB86659FD93 >> 32) % 5
         counts += np.bincount(draws.astype(np.int64), minlength=5)
     fibonacci = [-2, -1, 0, 1]  # the example's fib(k) is k below 2
@@ -56,7 +56,21 @@ def _grain(n: int, most: int) -> int:
 
 
 def overhead(n: int = 10, iterations: int | None = None) -> Workload:
-    """On the GPU, `iterations` in all, shared among as many workers as the knobs launch. `grain` is `n`."""
+    """A workload whose workers add Fibonacci numbers to one total on the GPU, to show what sharing it costs.
+
+    The knobs are `SHARING` (atomics, a lock, or nothing shared), `grain`, `blocks_per_cu` and `wave_size`. `trace`
+    takes it.
+
+    Args:
+        n: The default `grain`, up to 20; 10 by default. An iteration computes one of fib(n - 2) to fib(n + 2) by
+            recursion.
+        iterations: The iterations in all, however many workers share them. By default 8448 on a GPU, and 200 on the
+            emulator.
+
+    Example:
+        >>> tk.measure(tk.overhead(n=5, iterations=100), SHARING="atomic_per_wave").status
+        'ok'
+    """
     recording = "overhead" if (n, iterations) == (10, None) else None
     iterations = size_for(iterations, gpu=8448, emulator=200)
 
@@ -89,16 +103,23 @@ def overhead(n: int = 10, iterations: int | None = None) -> Workload:
 
 
 def overhead_program(n: int = 10, threads: int | None = None, iterations: int = 50_000, trace: str = "off") -> Program:
-    """On the host, with pthreads: `iterations` for each of `threads` workers, by default up to 16.
+    """A `Program` that does `overhead`'s work on the host, with pthreads. Its one knob is `SHARING`.
 
-    It is timed from the start barrier to the last worker's end. `trace` is `off`, `regions` or `samples`.
+    It is timed from the start barrier to the last worker's end.
+
+    Args:
+        n: The work in an iteration, which computes one of fib(n - 2) to fib(n + 2). It is up to 45, and 10 by default.
+        threads: The workers. By default one for each CPU, up to 16.
+        iterations: The iterations for each worker; 50,000 by default.
+        trace: The mode of `tk.trace` to build it for: `"regions"`, `"samples"`, or `"off"`, the default.
     """
     threads = min(16, os.cpu_count() or 1) if threads is None else whole("threads", threads, 1)
     total = expected_total(_grain(n, _MOST_HOST_GRAIN), threads * whole("iterations", iterations, 1))
     headers = shipped("runtime/headers/trace.h") + shipped("studies/overhead/overhead.h")
     source = shipped("studies/overhead/overhead_host.cpp").replace("/* HEADERS */", headers)
     flags = f"-std=c++17 -fno-exceptions -fno-rtti -target {platform.machine()}-linux-gnu.2.28".split()
-    executable = build(source, "overhead.cpp", f"-DTRACE={TRACE_MODES[one_of('trace', trace, TRACE_MODES)]}", *flags)
+    one_of("trace", trace, TRACE_MODES)
+    executable = build(source, "overhead.cpp", f"-DTRACE={TRACE_MODES[trace]}", *flags)
     return Program(
         [executable, str(n), str(threads), str(iterations)],
         figure=r"elapsed: (\d+) ns",

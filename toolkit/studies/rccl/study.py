@@ -1,10 +1,11 @@
 """The kernel of `reduce_copy` as a workload, and what each version of RCCL's unroll rule loses."""
 
+from collections.abc import Callable
 from functools import reduce
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ...arrays.reduce_copy import OPERATIONS, SOURCE, kernel_name
 from ...geometry.device import DeviceSpec
@@ -21,15 +22,31 @@ from ..study import Exhibit, Study, capped_for
 CHANNELS = [20, 24, 32, 38, 64, 76, 80, 96, 128]
 
 
-def rccl_reduce_copy(sources: int = 2, destinations: int = 1, op: str = "sum") -> Workload:
-    """Float32 messages, with knobs for unroll, channels (blocks), threads, wave size and message size.
+def _random_message(seed: int) -> Callable[[Config], NDArray[np.float32]]:
+    return lambda c: np.random.default_rng(seed).random(c.size, np.float32)
 
-    On the emulator a message is at most 64 KiB.
+
+def rccl_reduce_copy(sources: int = 2, destinations: int = 1, op: str = "sum") -> Workload:
+    """A workload that combines float32 messages with RCCL's kernel. Its rows have a column `gb_per_s`.
+
+    The knobs are `UNROLL`, `channels` (the blocks), `block_size`, `wave_size` and `message_kib`. On the emulator a
+    message is at most 64 KiB.
+
+    Args:
+        sources: The arrays to read, from 1 to 16; 2 by default.
+        destinations: The arrays that each get the result, from 1 to 16; 1 by default.
+        op: `"sum"`, the default, `"min"` or `"max"`.
+
+    Example:
+        >>> tk.measure(tk.rccl_reduce_copy(), UNROLL=2, channels=20, message_kib=16).status
+        'ok'
     """
     name = kernel_name("UNROLL", op, np.dtype(np.float32), sources, destinations)
-    inputs, outputs = [f"source{i}" for i in range(sources)], [f"destination{i}" for i in range(destinations)]
+    inputs = [f"source{i}" for i in range(sources)]
+    outputs = [f"destination{i}" for i in range(destinations)]
+    as_recorded = (sources, destinations, op) == (2, 1, "sum")
 
-    def expected(c: Config) -> Any:
+    def expected(c: Config) -> NDArray[np.float32]:
         return reduce(OPERATIONS[op], (c[name] for name in inputs))
 
     return Workload(
@@ -37,10 +54,7 @@ def rccl_reduce_copy(sources: int = 2, destinations: int = 1, op: str = "sum") -
         Launch(name, blocks=lambda c: c.channels),
         {
             "n": lambda c: c.size,
-            **{
-                name: lambda c, seed=i: np.random.default_rng(seed).random(c.size, np.float32)
-                for i, name in enumerate(inputs)
-            },
+            **{name: _random_message(seed) for seed, name in enumerate(inputs)},
             **{name: lambda c: Scratch(c.size) for name in outputs},
         },
         size=lambda c: 256 * capped_for(c.device, c.message_kib, emulator=64),
@@ -57,25 +71,29 @@ def rccl_reduce_copy(sources: int = 2, destinations: int = 1, op: str = "sum") -
         constraints={"a block must be whole waves": lambda c: c.block_size % c.wave_size == 0},
         metrics={"gb_per_s": lambda c: (sources + destinations) * 4e-3 * c.n / c.time_us},
         title="RCCL reduce-copy",
-        recording="rccl" if (sources, destinations, op) == (2, 1, "sum") else None,
+        recording="rccl" if as_recorded else None,
     )
 
 
 def rccl_losses(table: pd.DataFrame) -> pd.DataFrame:
-    """Each rule version's choice for a gfx942 with as many CUs as `channels`, and its loss against the best unroll.
+    """Each rule version's unroll factor, and its `loss`: 0.25 is 25% slower than the best unroll.
 
-    `table` is a sweep of `rccl_reduce_copy` over `UNROLL` and `channels` alone.
+    Each value of `channels` stands for a gfx942 with that many CUs. A choice with no `ok` row has no loss.
+
+    Args:
+        table: A sweep of `rccl_reduce_copy` in which only `UNROLL` and `channels` vary.
     """
     if table.duplicated(["UNROLL", "channels"]).any():
         raise ValueError("the table varies more than UNROLL and channels: select one message size, block and wave size")
-    good, rows = table[table["status"] == "ok"], []
+    good = table[table["status"] == "ok"]
+    rows = []
     for channels, group in good.groupby("channels"):
-        times_us, part = group.set_index("UNROLL")["time_us"], DeviceSpec("part", "gfx942", channels)
+        times_us = group.set_index("UNROLL")["time_us"]
+        part = DeviceSpec("part", "gfx942", channels)
         for rules in RCCL_RULES:
             unroll, most, _ = rccl_tuning(part, rules, env={})
-            rows.append(
-                (rules, channels, unroll, most, times_us.idxmin(), times_us.get(unroll, np.nan) / times_us.min() - 1)
-            )
+            loss = times_us.get(unroll, np.nan) / times_us.min() - 1
+            rows.append((rules, channels, unroll, most, times_us.idxmin(), loss))
     return pd.DataFrame(rows, columns=["rules", "channels", "UNROLL", "max_channels", "best_unroll", "loss"])
 
 

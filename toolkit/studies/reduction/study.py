@@ -11,7 +11,17 @@ from ..study import Exhibit, Study, size_for
 
 
 def reduction(n: int | None = None) -> Workload:
-    """Sum `n` floats, with knobs for blocks/CU, block size and wave size."""
+    """A workload that sums an array of float32, with the knobs `blocks_per_cu`, `block_size` and `wave_size`.
+
+    Its rows have a column `gb_per_s`.
+
+    Args:
+        n: The number of elements. By default 2**24 on a GPU, and 2**15 on the emulator.
+
+    Example:
+        >>> tk.measure(tk.reduction(1000), block_size=256).status
+        'ok'
+    """
     recording = None if n else "reduction"
     n = size_for(n, gpu=2**24, emulator=2**15)
     # Small whole numbers add up exactly in any order, so a single lost element shows.

@@ -1,7 +1,7 @@
 """A hipThreads-style scheduler, around the user's task or one of ours."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from functools import partial
 from typing import Any
 
@@ -36,7 +36,20 @@ def _declaration(name: str, value: Any, written: bool) -> str:
     if not (isinstance(value, Scratch) or is_array(value)):
         return f"{C_TYPES[np.asarray(value).dtype]} {name}"
     dtype = np.dtype(value.dtype) if isinstance(value, Scratch) else host_array(value).dtype
-    return f"{'' if written or isinstance(value, Scratch) else 'const '}{C_TYPES[dtype]}* {name}"
+    is_writable = written or isinstance(value, Scratch)
+    qualifier = "" if is_writable else "const "
+    return f"{qualifier}{C_TYPES[dtype]}* {name}"
+
+
+def _source(body: str, args: Mapping[str, Any], written: Container[str], width: int | str, spawns: bool) -> str:
+    """The scheduler's kernel, with one task's code and arguments in it."""
+    parameters = "".join(f", {_declaration(name, value, name in written)}" for name, value in args.items())
+    arguments = "".join(f", {name}" for name in args)
+    defines = (
+        f"#define TASK_PARAMETERS {parameters}\n#define TASK_ARGUMENTS {arguments}\n#define TASK_SPAWNS {int(spawns)}\n"
+    )
+    kernel = shipped("studies/scheduler/scheduler.cu").replace("/* WIDTH */", str(width))
+    return defines + kernel.replace("/* BODY */", f'#line 1 "task"\n{body}')
 
 
 def _default_vcores() -> int:
@@ -56,11 +69,27 @@ def task_scheduler(
     queue_slots: int = UPSTREAM_QUEUE_SLOTS,
     **more: Any,
 ) -> Workload:
-    """A workload whose vcores run `body` for each of `tasks` tasks, and for the `spawned` that those add.
+    """A workload that runs your C++ as tasks on vcores, which are resident blocks of 32 threads, called fibers.
 
-    `body` is C++ statements that see `args` by name, `task` (its number), `fiber`, `width`, and
-    `spawn(number, width=1)`. It may write the arrays in `expect`, and any `Scratch`. `width` is 1 to 32, or a
-    C++ expression of `task`. Besides `expect`, every run checks that each task ran exactly once.
+    The knobs are `vcores_per_wgp`, `QUEUE` (`"stealing"` or `"shared"`) and `wave_size`. Besides `expect`, every run
+    checks that each task ran exactly once.
+
+    Args:
+        body: The C++ statements of a task. They see `args` by name, `task` (its number), `fiber`, `width`, and
+            `spawn(number, width=1)`, which adds a task.
+        args: Numbers, arrays and `Scratch`, by name. The body may write any `Scratch`, and the arrays in `expect`.
+        tasks: How many tasks are queued before the launch. They are numbered from 0.
+        expect: What arrays must hold after a run, by name; none by default.
+        width: The fibers that run each of those tasks, from 1 to 32, the default; or a C++ expression of `task`.
+        spawned: Exactly how many tasks `spawn` adds in a run; 0 by default.
+        queue_slots: The spawned tasks that a queue holds before it spills, as a power of two; 4096 by default.
+        **more: Other keywords of `Workload`, such as `title` or `rtol`.
+
+    Example:
+        >>> args, squares = {"y": tk.Scratch(50, "int32")}, np.arange(50) ** 2
+        >>> job = tk.task_scheduler("y[task] = task * task;", args, tasks=50, width=1, expect={"y": squares})
+        >>> tk.measure(job, vcores_per_wgp=2).status
+        'ok'
     """
     tasks, spawned = whole("tasks", tasks, 1), whole("spawned", spawned)
     if not isinstance(width, str) and whole("width", width, 1) > 32:
@@ -68,21 +97,16 @@ def task_scheduler(
     if whole("queue_slots", queue_slots, 1).bit_count() != 1:
         raise ValueError(f"queue_slots={queue_slots} must be a power of two")
     spawns = bool(re.search(r"\bspawn\s*\(", without_comments(body)))
-    parameters = "".join(f", {_declaration(name, value, name in (expect or {}))}" for name, value in args.items())
-    source = (
-        f"#define TASK_PARAMETERS {parameters}\n"
-        f"#define TASK_ARGUMENTS {''.join(f', {name}' for name in args)}\n"
-        f"#define TASK_SPAWNS {int(spawns)}\n"
-    ) + shipped("studies/scheduler/scheduler.cu").replace("/* WIDTH */", str(width)).replace(
-        "/* BODY */", f'#line 1 "task"\n{body}'
-    )
-    ring_size, spill_size = (queue_slots, 1 << spawned.bit_length()) if spawns else (1, 1)
+    source = _source(body, args, expect or {}, width, spawns)
+    ring_size = queue_slots if spawns else 1
+    spill_size = 1 << spawned.bit_length() if spawns else 1
 
     def ran_exactly_once(c: Config) -> None:
         done, checksum, _, lost, _ = c.tk_ledger.tolist()
         assert not lost, f"more tasks were spawned than spawned={spawned} allows"
         assert done == tasks + spawned, f"{done} tasks ran, where tasks + spawned is {tasks + spawned}"
-        assert checksum == (tasks - 1) * tasks * (2 * tasks - 1) // 6 % 2**64, "a task ran twice, and another never"
+        sum_of_squares = (tasks - 1) * tasks * (2 * tasks - 1) // 6
+        assert checksum == sum_of_squares % 2**64, "a task ran twice, and another never"
 
     engine = {
         "tk_queues": lambda c: Scratch(128 * (c.device.multiprocessors + 1), np.uint8),
@@ -114,7 +138,21 @@ def task_scheduler(
 def scheduler(
     work: str = "uneven", n: int | None = None, queue_slots: int = UPSTREAM_QUEUE_SLOTS, **shape: Any
 ) -> Workload:
-    """The scheduler with one of our workloads: `uneven`, `saxpy`, `sparse`, `tree` or `empty`, of size `n`."""
+    """A `task_scheduler` workload with one of the shipped kinds of task.
+
+    Args:
+        work: `"uneven"` (the default) for chains of multiply-adds of differing length, `"saxpy"`, `"sparse"` for a
+            matrix times a vector, `"tree"` for tasks that spawn their children, or `"empty"`.
+        n: The number of tasks, or for `"saxpy"` of elements, 128 to a task. By default, enough to fill a GPU, or on
+            the emulator few enough to finish at once.
+        queue_slots: The spawned tasks that a queue holds before it spills, as a power of two; 4096 by default.
+        **shape: For `"uneven"` only: `spread`, the standard deviation of the log of a task's length (1 by default),
+            and `mean_steps`, its mean length in multiply-adds (1000 on a GPU, and 20 on the emulator).
+
+    Example:
+        >>> tk.measure(tk.scheduler("tree", n=63), vcores_per_wgp=2).status
+        'ok'
+    """
     task = WORK[one_of("work", work, WORK)](n, **shape)
     as_recorded = n is None and not shape and queue_slots == UPSTREAM_QUEUE_SLOTS
     recording = f"scheduler-{work}" if as_recorded else None
@@ -122,9 +160,21 @@ def scheduler(
 
 
 def vcore_limits(table: pd.DataFrame) -> dict[str, int]:
-    """The settings to mark on a sweep of the scheduler: hipThreads' default, residency and the clamped rule."""
-    device, limits = device_of(table), {"default": DEFAULT_VCORES_PER_WGP}
-    per_cu = table.loc[~table["wave_mode"].isin(["split", "paired"]), "resident_blocks_per_cu"].min()
+    """The values of `vcores_per_wgp` to mark on a sweep of the scheduler, by label, as `curve`'s `marks` takes them.
+
+    They are hipThreads' `default`, and where occupancy is known, the `residency limit` and the `clamped ceiling`.
+
+    Args:
+        table: A sweep of `scheduler` or `task_scheduler` on one device.
+
+    Example:
+        >>> tk.vcore_limits(tk.recorded("scheduler-saxpy", "H100"))
+        {'default': 16, 'residency limit': 32, 'clamped ceiling': 16}
+    """
+    device = device_of(table)
+    limits = {"default": DEFAULT_VCORES_PER_WGP}
+    imitated = table["wave_mode"].isin(["split", "paired"])
+    per_cu = table.loc[~imitated, "resident_blocks_per_cu"].min()
     if per_cu > 0:
         resident = int(per_cu * device.count() // device.count(wgps=True))
         most = hipthreads_vcores(device, "clamped", max_blocks_per_multiprocessor=resident, env={VARIABLE: "8192"})
@@ -136,12 +186,17 @@ def vcore_advice(table: pd.DataFrame) -> str:
     """The best vcoresPerWgp in a sweep of the scheduler, as a setting only where it is safe for the real library.
 
     That takes the shared queue, measured just now on an AMD GPU, at or below the clamped rule's ceiling.
+
+    Args:
+        table: A sweep of `scheduler` or `task_scheduler` over `vcores_per_wgp`, on one device.
     """
-    limits, live_amd = vcore_limits(table), (table["backend"] == "rocm").all() and "recorded" not in table
+    limits = vcore_limits(table)
+    live_amd = (table["backend"] == "rocm").all() and "recorded" not in table
     faithful = (table["QUEUE"] == "shared") & (table["wave_mode"] == "native") & (table["status"] == "ok")
     safe = table[faithful & (table["vcores_per_wgp"] <= limits.get("clamped ceiling", 0))]
     if live_amd and len(safe):
-        value = (row := best(safe))["vcores_per_wgp"]
+        row = best(safe)
+        value = row["vcores_per_wgp"]
         return (
             f"export {VARIABLE}={value}  # or build with -DHIPTHREADS_DEFAULT_VCORES_PER_WGP={value}; measured on "
             f"{row['device']} with the shared queue, up to the clamped ceiling of {limits['clamped ceiling']}"

@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ...studies.study import size_for
+from ...geometry.validate import ceil_div
 from ...worker.data.values import Scratch
+from ..study import size_for
 
 
 def _uneven(n: int | None, spread: float = 1.0, mean_steps: int = 0) -> dict[str, Any]:
     """Chains of multiply-adds whose lengths are log-normal."""
     n = size_for(n, gpu=200_000, emulator=400)
     weights = np.random.default_rng(0).lognormal(0, spread, n).clip(max=20)
-    steps = np.ceil(weights / weights.mean() * (mean_steps or size_for(None, gpu=1000, emulator=20))).astype(np.int32)
+    mean_steps = mean_steps or size_for(None, gpu=1000, emulator=20)
+    steps = np.ceil(weights / weights.mean() * mean_steps).astype(np.int32)
     # After k steps of x -> 1664525 x + 1, x has become 1664525^k x + (1 + 1664525 + ... + 1664525^(k-1)).
     powers = np.cumprod(np.r_[1, np.full(steps.max(), 1664525)], dtype=np.uint32)
     sums = np.cumsum(np.r_[0, powers[:-1]], dtype=np.uint32)
@@ -29,7 +31,8 @@ def _uneven(n: int | None, spread: float = 1.0, mean_steps: int = 0) -> dict[str
 
 def _saxpy(n: int | None) -> dict[str, Any]:
     """hipThreads' compute-bound sample, with a factor below 1 so that the results are finite."""
-    n, a = size_for(n, gpu=2**22, emulator=2**11), np.float32(0.999)
+    n = size_for(n, gpu=2**22, emulator=2**11)
+    a = np.float32(0.999)
     x, y = np.random.default_rng(0).random((2, n), np.float32)
     body = """
     for (long long i = task * 128 + fiber; i < min(n, (task + 1) * 128); i += width) {
@@ -40,16 +43,20 @@ def _saxpy(n: int | None) -> dict[str, Any]:
     }"""
     power = float(a) ** 512
     expected = power * x + (1 - power) / (1 - float(a)) * y
-    return {"body": body, "args": {"y": y, "x": x, "a": a, "n": n}, "tasks": -(-n // 128), "expect": {"y": expected}}
+    args = {"y": y, "x": x, "a": a, "n": n}
+    return {"body": body, "args": args, "tasks": ceil_div(n, 128), "expect": {"y": expected}}
 
 
 def _sparse(n: int | None) -> dict[str, Any]:
     """A sparse matrix times a vector. A task is a row, as wide as the row is long."""
-    n, rng = size_for(n, gpu=100_000, emulator=300), np.random.default_rng(0)
-    starts = np.r_[0, np.cumsum(np.ceil(rng.lognormal(3.3, 1.2, n)).clip(max=2000).astype(np.int64))]
-    columns, values, x = (
-        rng.integers(1, top, size, np.int32) for top, size in ((n + 1, starts[-1]), (9, starts[-1]), (9, n + 1))
-    )
+    n = size_for(n, gpu=100_000, emulator=300)
+    rng = np.random.default_rng(0)
+    row_lengths = np.ceil(rng.lognormal(3.3, 1.2, n)).clip(max=2000).astype(np.int64)
+    starts = np.r_[0, np.cumsum(row_lengths)]
+    entries = starts[-1]
+    columns = rng.integers(1, n + 1, entries, np.int32)
+    values = rng.integers(1, 9, entries, np.int32)
+    x = rng.integers(1, 9, n + 1, np.int32)
     body = """
     int sum = 0;
     for (long long i = starts[task] + fiber; i < starts[task + 1]; i += width) sum += values[i] * x[columns[i]];
