@@ -182,3 +182,16 @@ def test_bad_input_raises_and_never_wraps(keys, values, error, message):
     with pytest.raises(error, match=message):
         table.insert(keys, values)
     assert len(table) == 0
+
+
+@pytest.mark.parametrize(("value_dtype", "bytes_per_pair"), [("int32", 8), ("int64", 16)])
+def test_a_multimaps_memory_is_a_map_of_its_keys_and_a_node_for_each_pair(value_dtype, bytes_per_pair):
+    multimap = tk.HashMultimap(1000, "int32", value_dtype)
+    assert multimap.nbytes == tk.HashMap(1000).nbytes + 1000 * bytes_per_pair
+
+
+def test_a_table_prints_its_dtypes_and_capacity():
+    where = f"capacity 9, on {tk.device().name}>"
+    assert repr(tk.HashSet(9, "uint64")) == f"<HashSet of uint64 keys, {where}"
+    assert repr(tk.HashMap(9, "int32", "int64")) == f"<HashMap of int32 keys and int64 values, {where}"
+    assert repr(tk.HashMultimap(9)) == f"<HashMultimap of int32 keys and int32 values, {where}"

@@ -31,3 +31,17 @@ def test_a_kernel_that_does_not_stride_gets_a_covering_grid():
     )
     job = tk.Workload(source, "k", {"y": np.zeros(10**6, "i"), "n": 10**6}, size=10**6, expect={"y": 1})
     assert tk.measure(job, **tk.suggest(job)).status == "ok"
+
+
+@pytest.mark.parametrize(
+    ("items_per_cu", "shares", "blocks_per_cu", "block_size"),
+    [
+        (64**2, False, 4, 256),  # 16 threads for each root of the items
+        (64**2, True, 1, 512),  # half as many, in one block
+        (2**20, False, 64, 256),  # eight rounds of a full CU
+        (2**20, True, 2, 1024),  # one round, of the largest blocks
+    ],
+)
+def test_a_kernel_that_uses_lds_gets_fewer_threads_in_larger_blocks(items_per_cu, shares, blocks_per_cu, block_size):
+    resident = {size: 2048 // size for size in (64, 128, 256, 512, 1024)}
+    assert launch_for(100 * items_per_cu, 100, resident, shares) == (100 * blocks_per_cu, block_size)

@@ -218,3 +218,12 @@ def test_damage_gives_a_table_or_a_value_error(read, reader, start, length, junk
     with suppress(ValueError):
         found = read(reader, text[:start] + junk + text[start + length :])
         assert isinstance(found, list) or (found.block_size.notna().all() and not (found.time_us < 0).any())
+
+
+def test_a_traces_nanoseconds_become_microseconds_from_its_earliest_launch(read):
+    text = (
+        "Kernel_Name,Grid_Size,Workgroup_Size,Start_Timestamp,End_Timestamp\n"
+        "later,64,64,1000000007500,1000000008000\n"
+        "earlier,64,64,1000000005000,1000000007000\n"
+    )
+    assert read(tk.read_rocprof, text)[["start_us", "time_us"]].values.tolist() == [[2.5, 0.5], [0, 2]]

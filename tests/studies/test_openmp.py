@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 import toolkit as tk
@@ -33,3 +34,23 @@ def test_a_users_rule_is_scored_like_the_others():
     mine = losses.query("rules == 'mine' and shape == 'generic'").iloc[0]
     generic = table[table["shape"] == "generic"]
     assert mine.loss == pytest.approx(generic[generic.block_size == 96].time_us.item() / generic.time_us.min() - 1)
+
+
+def test_a_loss_is_against_the_best_ok_grid_of_the_same_shape_and_length():
+    rows = [
+        ("spmd", 1000, 96, 3.0, "ok"),
+        ("spmd", 1000, 64, 2.0, "ok"),
+        ("spmd", 1000, 32, 0.1, "wrong"),
+        ("spmd", 10**6, 96, 50.0, "ok"),
+        ("spmd", 10**6, 64, 40.0, "ok"),
+        ("generic", 1000, 96, 8.0, "ok"),
+        ("generic", 1000, 64, 9.0, "ok"),
+    ]
+    table = pd.DataFrame(rows, columns=["shape", "items", "block_size", "time_us", "status"])
+    table = table.assign(blocks=304, device="MI300X", arch="gfx942", compute_units=304)
+    mine = tk.openmp_losses(table, {"mine": one_per_cu}).query("rules == 'mine'")
+    assert mine[["shape", "items", "loss"]].values.tolist() == [
+        ["spmd", 1000, 0.5],
+        ["spmd", 10**6, 0.25],
+        ["generic", 1000, 0],
+    ]
