@@ -118,8 +118,8 @@ def trace(
 
     Example:
         >>> traced = tk.trace(tk.scheduler(n=100), vcores_per_wgp=1)
-        >>> int((traced.regions["region"] == "task").sum())
-        100
+        >>> "worker > task" in traced.profile()["path"].tolist()
+        True
     """
     sampled = one_of("mode", mode, ("regions", "samples")) == "samples"
     frequency_hz = _frequency_hz(frequency_hz, on_host=isinstance(job, Program))
