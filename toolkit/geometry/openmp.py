@@ -239,9 +239,12 @@ def _compiled_sizes(
         usual = 512
     else:
         usual = 256 if amd else 128
-    if most is None:
-        most = MAX_BLOCK_SIZE if thread_limit else usual
-    most = whole("max_threads", most, 1)
+    if most is not None:
+        most = whole("max_threads", most, 1)
+    elif thread_limit:
+        most = MAX_BLOCK_SIZE
+    else:
+        most = usual
     if most > MAX_BLOCK_SIZE:
         raise ValueError(f"max_threads={most} is above the limit of {MAX_BLOCK_SIZE}")
     if preferred is not None or not rocm:

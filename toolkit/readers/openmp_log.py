@@ -7,11 +7,14 @@ from functools import lru_cache
 from math import prod
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .launches import FilePath, as_launches
 
 Fields = dict[str, Any]
+Grid = tuple[int, int, int]  # the device, the blocks and the block size, by which one launch's lines are matched
+Line = tuple[int, Grid, Fields]  # first, its kind
 
 _MODE_OF_SGN = {
     0: "bare",
@@ -66,7 +69,7 @@ def _figures(line: str) -> Fields:
 
 
 @lru_cache(maxsize=4096)
-def _parse(kind: int, line: str) -> Fields:
+def _parse(kind: int, line: str) -> Line:
     """What one line says. Equal lines give the same dict, which callers must not change."""
     found = _LINES[kind].search(line)
     if not found:
@@ -90,11 +93,12 @@ def _parse(kind: int, line: str) -> Fields:
     # The log gives the code object's count, which has the AGPRs in it.
     if fields.get("agprs") and fields.get("registers", 0) > fields["agprs"]:
         fields["registers"] -= fields["agprs"]
-    return fields
+    grid = fields["agent"], fields["blocks"], fields["block_size"]
+    return kind, grid, fields
 
 
-def _parsed_lines(path: FilePath) -> Iterator[tuple[int, Fields]]:
-    """The kind and the fields of each line that the runtime wrote."""
+def _parsed_lines(path: FilePath) -> Iterator[Line]:
+    """Those that the runtime wrote."""
     with open(os.path.expanduser(path), encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(file, 1):
             if "DEVID:" in line and "SGN:" in line:
@@ -108,20 +112,19 @@ def _parsed_lines(path: FilePath) -> Iterator[tuple[int, Fields]]:
             # Without its serial number, a repeated launch is a line that has been parsed already.
             unnumbered = _LAUNCH_ID.sub("", line) if "LaunchId" in line else line
             try:
-                fields = _parse(kind, unnumbered)
+                parsed = _parse(kind, unnumbered)
             except ValueError as error:
                 raise ValueError(f"{path}, line {number}, {error}: {line.strip()[:200]!r}") from None
-            yield kind, fields
+            yield parsed
 
 
-def _join_lines(lines: Iterable[tuple[int, Fields]]) -> list[Fields]:
+def _join_lines(lines: Iterable[Line]) -> list[Fields]:
     """The fields of each launch, from its one to three lines. Launches that repeat share one dict."""
     launches: list[Fields] = []
-    latest: dict[tuple[int, ...], tuple[int, int]] = {}  # by device and grid: the launch, and its last kind of line
+    latest: dict[Grid, tuple[int, int]] = {}  # the launch's index, and its last kind of line
     # By the ids of two parts: their union, and the parts themselves, so that no other dict can take those ids.
     unions: dict[tuple[int, int], tuple[Fields, Fields, Fields]] = {}
-    for kind, fields in lines:
-        grid = fields["agent"], fields["blocks"], fields["block_size"]
+    for kind, grid, fields in lines:
         index, previous_kind = latest.get(grid, (0, _DETAILS))
         continues_launch = previous_kind < kind and fields.get("kernel") in (None, launches[index]["kernel"])
         if continues_launch:
@@ -141,12 +144,13 @@ def _join_lines(lines: Iterable[tuple[int, Fields]]) -> list[Fields]:
 
 def _table(launches: list[Fields]) -> pd.DataFrame:
     """Converts each distinct launch once, since a long log repeats a few."""
-    distinct = {id(fields): fields for fields in launches}
+    ids = list(map(id, launches))
+    distinct = dict(zip(ids, launches, strict=True))
     columns = ["kernel", "blocks", "block_size", "agent", "mode", *_FIGURES]
     types = {"kernel": "category", "agent": int} | dict.fromkeys(_FIGURES, "Int64")
     table = pd.DataFrame(distinct.values(), columns=columns, dtype=object).astype(types)
     by_id = as_launches(table).set_axis(list(distinct))
-    return by_id.loc[list(map(id, launches))].reset_index(drop=True)
+    return by_id.loc[np.array(ids)].reset_index(drop=True)
 
 
 def read_openmp_log(path: FilePath) -> pd.DataFrame:
