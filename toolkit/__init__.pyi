@@ -46,6 +46,7 @@ from .readers.rocminfo import read_rocminfo as read_rocminfo
 from .readers.rocprof import read_rocprof as read_rocprof
 from .results.advice import advice as advice
 from .results.ranking import best as best
+from .results.ranking import knobs_of as knobs_of
 from .results.ranking import leaders as leaders
 from .results.store import load as load
 from .runtime.choice import device as device

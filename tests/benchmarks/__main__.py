@@ -9,7 +9,7 @@ from importlib import import_module
 
 from toolkit.runtime.choice import wants_gpu
 
-NEEDS_GPU = ("timing", "sweeps", "arrays", "hashing", "studies", "suggestions")
+NEEDS_GPU = ("timing", "warm", "neighbours", "sweeps", "arrays", "hashing", "studies", "suggestions")
 ANYWHERE = ("geometry", "sources", "sliders", "browser", "search", "scale", "traces")
 
 names = sys.argv[1:] or [*NEEDS_GPU * wants_gpu(), *ANYWHERE]

@@ -48,7 +48,7 @@ def saxpy(x, y, expected, source=SAXPY, **more):
 def timer():
     from toolkit.runtime.choice import select_backend
     from toolkit.runtime.service import Service
-    from toolkit.runtime.timers import GpuTimer
+    from toolkit.runtime.timing.timers import GpuTimer
 
     return GpuTimer(select_backend(), Service(select_backend()))
 

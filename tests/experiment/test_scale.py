@@ -27,7 +27,11 @@ def test_a_dask_worker_killed_mid_sweep_loses_and_doubles_no_row(saxpy, tmp_path
             rows_at_kill.append(store.read_text().count("\n"))
 
         threading.Thread(target=kill_one, daemon=True).start()
-        table = tk.sweep(saxpy(check=lambda c: c.y.min() > 0), blocks=range(1, 61), client=client, store=store)
+        table, again = (
+            tk.sweep(saxpy(check=lambda c: c.y.min() > 0), blocks=range(1, 61), client=client, store=store)
+            for _ in range(2)
+        )
+    assert again.time_us.equals(table.time_us)
     assert rows_at_kill[0] < 60
     assert table.blocks.tolist() == list(range(1, 61))
     assert set(table.status) == {"ok"}

@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 import weakref
 from types import SimpleNamespace
@@ -13,6 +12,7 @@ import numpy as np
 import pytest
 
 import toolkit as tk
+from toolkit.experiment.session import RunOptions, Session
 from toolkit.worker.channel import Channel
 from toolkit.worker.data.snapshots import Snapshot
 from toolkit.worker.handle import worker_for
@@ -92,10 +92,11 @@ def test_a_wave_size_that_needs_the_header_is_infeasible_without_it(saxpy):
 
 
 def test_a_far_slower_configuration_is_dropped_early():
-    # The shuffle is seeded, and with three values it runs the slow one last.
-    table = tk.sweep(trouble(), MODE=[6, 7, 0], timeout=60)
-    assert (table.status[0], table.samples[0]) == ("ok", 1)
-    assert "dropped" in table.reason[0]
+    session, rows = Session(trouble(), RunOptions(timeout=60)), []
+    for mode in (6, 0, 6):
+        session.run([{"MODE": mode}], lambda _, row: rows.append(row))
+    assert [(row["status"], row["samples"] == 1) for row in rows] == [("ok", False), ("ok", False), ("ok", True)]
+    assert "dropped" in rows[2]["reason"]
 
 
 def test_rows_come_back_in_the_order_asked_with_declared_defaults(saxpy):
@@ -128,21 +129,22 @@ def test_uploads_go_when_their_snapshot_does_or_memory_is_short():
     assert [array() is not None for array in held] == [True, False, True, False]
 
 
-def test_an_interrupt_keeps_the_finished_rows_and_frees_the_worker(tmp_path):
-    store = tmp_path / "rows.results"
+def test_an_interrupt_keeps_the_finished_rows_and_frees_the_worker(tmp_path, saxpy):
+    store, marks, parent = tmp_path / "rows.results", tmp_path / "marks", os.getpid()
 
-    def interrupt_after_a_row():
-        while not (store.exists() and store.read_text()):
-            time.sleep(0.01)
-        time.sleep(0.5)
-        os.kill(os.getpid(), signal.SIGINT)
+    def interrupt_the_third_row(c):
+        with open(marks, "a") as file:
+            file.write("x")
+            if file.tell() == 3:
+                os.kill(parent, signal.SIGINT)
+                time.sleep(60)
+        return 0
 
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
-    threading.Thread(target=interrupt_after_a_row, daemon=True).start()
     with pytest.warns(UserWarning, match="interrupted"):
-        table = tk.sweep(trouble(), MODE=[4, 7, 0], timeout=20, store=store)
-    assert set(table.status) == {"ok"}
-    assert len(tk.load(store)) == len(table)
+        table = tk.sweep(saxpy(metrics={"m": interrupt_the_third_row}), blocks=range(1, 9), store=store)
+    assert table.status.tolist() == ["ok", "ok"]
+    assert len(tk.load(store)) == 2
     assert tk.measure(trouble(), MODE=0).status == "ok"
 
 

@@ -38,8 +38,12 @@ def test_a_vcore_setting_to_paste_needs_a_live_amd_gpu_and_stays_under_the_ceili
     table = tk.recorded("scheduler-saxpy")
     assert tk.vcore_limits(table) == {"default": 16, "residency limit": 32, "clamped ceiling": 16}
     on_amd = table.assign(backend="rocm", arch="gfx942", time_us=1000 / table.vcores_per_wgp)
-    for model in (table, on_amd, on_amd.drop(columns="recorded").query("QUEUE == 'stealing'")):
+    for model in (table, on_amd):
         assert "model's optimum" in tk.vcore_advice(model)
+    assert "QUEUE='shared'" in tk.vcore_advice(on_amd.drop(columns="recorded").query("QUEUE == 'stealing'"))
+    faithful = (table.QUEUE == "shared") & (table.wave_mode == "native")
+    quickest_at_6 = (10 + (table.vcores_per_wgp - 6).abs()).where(faithful, 1)
+    assert "is 6 vcores" in tk.vcore_advice(table.assign(time_us=quickest_at_6))
     assert tk.vcore_advice(on_amd.drop(columns="recorded")).startswith("export HIPTHREADS_VCORES_PER_WGP=8 ")
 
 

@@ -42,3 +42,17 @@ def test_live_keeps_its_view_while_only_data_changes_and_shows_errors():
 def test_kernel_names_stay_text_in_a_diagnosis():
     launches = pd.DataFrame({"kernel": ["<script>f<a, b>"], "blocks": [1], "block_size": [64]})
     assert "&lt;script&gt;f&lt;a, b&gt;" in drawn(tk.diagnosis_chart(tk.diagnose(launches, "MI300X")))
+
+
+@pytest.mark.parametrize("name", ["a.b", "t:us", "x[0]", "it's"])
+def test_a_column_may_have_any_name(name):
+    table = tk.recorded("reduction", "NVIDIA H100 80GB HBM3").query("wave_size == 32")
+    table = table.assign(**{name: table.time_us * 0 + 777, f"by {name}": table.block_size})
+    assert drawn(tk.heat_map(table, "blocks_per_cu", f"by {name}", name)).count(">777<") >= len(table)
+    assert ": 777" in drawn(tk.curve(table, "blocks_per_cu", name, f"by {name}"))
+
+
+def test_a_table_of_a_helper_can_be_a_heat_map():
+    table = tk.tabulate(tk.occupancy, device="MI300X", block_size=[64, 256], registers=[32, 256])
+    svg = drawn(tk.heat_map(table, "block_size", "registers", "fraction"))
+    assert (svg.count(">0.25<") >= 2, "best" in svg) == (True, False)

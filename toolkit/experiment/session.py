@@ -1,17 +1,24 @@
 """The one loop that turns configurations into rows, for `measure`, `sweep`, `tune` and the explorer."""
 
+import hashlib
 import random
 import threading
+import uuid
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from math import ceil, inf
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from .. import __version__
 from ..jobs.job import Job
 from ..jobs.knobs import Knobs
-from ..results.rows import Row
+from ..results.ranking import knobs_of
+from ..results.rows import Row, names_in
 from ..results.store import Store, StorePath
 from ..worker.data.snapshots import digest_of
 from ..worker.handle import Worker
@@ -22,6 +29,7 @@ from .queues import Queue, cluster_queues, local_queue
 
 # Each queue takes this many configurations at a time, and compiles their variants together.
 BATCH = 64
+_CODE_SUFFIXES = (".py", ".h", ".cu", ".cpp")
 
 
 class RunOptions(NamedTuple):
@@ -34,10 +42,30 @@ class RunOptions(NamedTuple):
     client: Any = None
 
 
+_USUAL = RunOptions()._asdict()
+# The values of a configuration's problem knobs.
+Problem = tuple[str, ...]
+
+
+def refuse_as_knobs(job: Job, options: list[str]) -> None:
+    """Raise if an option that was given has a knob's name, since it cannot be told which was meant."""
+    for name in options:
+        if name in job.knobs:
+            raise ValueError(f"{name} is both an option of this call and one of the job's knobs: rename the knob")
+
+
+@cache
+def _toolkit_digest() -> str:
+    """Of the code that makes a row, headers included."""
+    layers = (Path(__file__).parents[1] / name for name in ("geometry", "runtime", "worker", "jobs"))
+    paths = (path for layer in layers for path in sorted(layer.rglob("*")) if path.suffix in _CODE_SUFFIXES)
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+
+
 def store_key(job: Job, config: Knobs, machine: Machine, settings: Settings) -> str:
     """Covers all that can change a row."""
-    where = machine.columns(), machine.device
-    how = settings.cache, settings.precision_us
+    where = machine.columns(), machine.device, machine.variables
+    how = settings.cache, settings.precision_us, __version__, _toolkit_digest()
     return digest_of(job.title, sorted(config.items()), job.fingerprint(config, machine), where, how)
 
 
@@ -53,13 +81,16 @@ class _RowTask:
     settings: Settings
     upcoming: list[Knobs]
     wants_key: bool
+    session: str
 
     def __call__(self, job: Job, worker: Worker, stop: threading.Event | None) -> tuple[Row, str]:
+        machine = worker.machine()
+        worker.work_for(self.session)
         if self.upcoming:
             job.precompile(self.upcoming, worker)
+        row = job.row(self.config, worker, self.settings, stop)
         # Made here, because a cluster's GPUs may differ.
-        key = store_key(job, self.config, worker.machine(), self.settings) if self.wants_key else ""
-        return job.row(self.config, worker, self.settings, stop), key
+        return row, store_key(job, self.config, machine, self.settings) if self.wants_key else ""
 
 
 @dataclass
@@ -78,26 +109,47 @@ class Session:
             raise TypeError(f"expected a tk.Workload or a tk.Program, not {type(job).__name__}")
         options = options or RunOptions()
         timeout_s = job.default_timeout_s if options.timeout is None else options.timeout
-        self.job = job
+        refuse_as_knobs(job, [name for name, given in options._asdict().items() if given != _USUAL[name]])
+        job.refresh()
+        self.job, self.token = job, uuid.uuid4().hex
         self.settings = Settings(timeout_s, options.cache, options.precision_us, observers=observers)
         self.stop = threading.Event()
         self.store = None if options.store is None else Store(options.store)
         self.cluster = None if options.client is None else cluster_queues(job, options.client)
-        self._best_us: dict[tuple[str, ...], float] = {}
+        self._problem_knobs = [name for name, knob in job.knobs.items() if knob.problem]
+        self._best_us: dict[Problem, float] = {}
+        self._precedents: dict[Problem, tuple[str, Knobs] | None] = {}
         first = self.cluster[0] if self.cluster else local_queue(job)
         self.machine = first(_machine_of).result()
 
-    def problem_of(self, config: Knobs) -> tuple[str, ...]:
+    def problem_of(self, config: Knobs) -> Problem:
         """Times compare only among configurations that do the same work."""
-        return tuple(repr(config.get(name)) for name, knob in self.job.knobs.items() if knob.problem)
+        return tuple(repr(config.get(name)) for name in self._problem_knobs)
 
     def note(self, config: Knobs, row: Row) -> None:
-        if row["status"] == "ok":
-            problem = self.problem_of(config)
-            self._best_us[problem] = min(row["time_us"], self._best_us.get(problem, inf))
+        self._problem_knobs += [name for name in names_in([row["problem_knobs"]]) if name not in self._problem_knobs]
+        if row["status"] != "ok":
+            return
+        problem = self.problem_of(config)
+        self._best_us[problem] = min(row["time_us"], self._best_us.get(problem, inf))
+        if row["reference"] and not self._precedents.get(problem):
+            self._precedents[problem] = row["reference"], config
+
+    def _stored_precedent(self, problem: Problem) -> tuple[str, Knobs] | None:
+        """From the latest row in the store that had no reference, if that row still holds."""
+        for row in reversed(self.store.rows() if self.store else []):
+            if row["reference"] and row["workload"] == self.job.title and self.problem_of(row) == problem:
+                with suppress(ValueError, TypeError, KeyError, AttributeError):  # it had knobs that this job has not
+                    config = self.job.with_defaults(knobs_of(row), self.machine)
+                    return (row["reference"], config) if self.saved(config) is row else None
+                break
+        return None
 
     def settings_for(self, config: Knobs) -> Settings:
-        return replace(self.settings, best_us=self._best_us.get(self.problem_of(config), inf))
+        problem = self.problem_of(config)
+        if problem not in self._precedents:
+            self._precedents[problem] = self._stored_precedent(problem)
+        return replace(self.settings, best_us=self._best_us.get(problem, inf), precedent=self._precedents[problem])
 
     def saved(self, config: Knobs) -> Row | None:
         if self.store is None:
@@ -152,16 +204,27 @@ class _Run:
             else:
                 self._report(index, saved)
 
-    def _start_next(self, feed: _Feed) -> None:
-        session, upcoming = self._session, []
-        if not feed.batch:
-            self._refill(feed)
-            if len(feed.batch) > 1:
-                upcoming = [self._configs[index] for index in feed.batch]
-        if feed.batch and not session.stop.is_set():
+    def _take(self, feed: _Feed) -> tuple[int, list[Knobs]] | None:
+        """The next configuration to measure, and those to compile first."""
+        while feed.batch and not self._session.stop.is_set():
             index = feed.batch.popleft()
+            # Asked again, as a program's first run shows which of its files are outputs.
+            saved = self._session.saved(self._configs[index])
+            if saved is None:
+                return index, []
+            self._report(index, saved)
+        self._refill(feed)
+        if not feed.batch or self._session.stop.is_set():
+            return None
+        upcoming = [self._configs[index] for index in feed.batch] if len(feed.batch) > 1 else []
+        return feed.batch.popleft(), upcoming
+
+    def _start_next(self, feed: _Feed) -> None:
+        session = self._session
+        if taken := self._take(feed):
+            index, upcoming = taken
             config = self._configs[index]
-            task = _RowTask(config, session.settings_for(config), upcoming, session.store is not None)
+            task = _RowTask(config, session.settings_for(config), upcoming, session.store is not None, session.token)
             self._running[feed.queue(task)] = feed, index
 
     def _collect(self, future: Future[tuple[Row, str]]) -> None:

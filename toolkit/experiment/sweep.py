@@ -11,15 +11,17 @@ from tqdm.auto import tqdm
 from ..geometry.validate import whole
 from ..jobs.job import Job
 from ..jobs.knobs import Knobs
-from ..results.rows import Row, cost, plain, to_table
+from ..results.ranking import Objective
+from ..results.rows import Row, plain, to_table
 from ..results.store import StorePath
 from ..worker.kernel.observers import WrittenArrays
 from ..worker.sampling import PRECISION_US
-from .session import RunOptions, Session
-from .space import points_of
+from .session import RunOptions, Session, refuse_as_knobs
+from .space import allowed_points, by_problem, points_of
 
 # A progress bar appears once a sweep has run this long.
 PROGRESS_AFTER_S = 2
+USUAL_BUDGET = 50
 
 
 def _checked(job: Job, knobs: Mapping[str, Any]) -> Knobs:
@@ -145,9 +147,11 @@ def sweep(
 def tune(
     job: Job,
     /,
-    budget: int = 50,
+    budget: int | None = None,
     *,
-    seed: int = 0,
+    seed: int | None = None,
+    objective: str | None = None,
+    goal: str | None = None,
     timeout: float | None = None,
     cache: str = "warm",
     precision_us: float = PRECISION_US,
@@ -159,8 +163,11 @@ def tune(
 
     Args:
         job: A `Workload` or a `Program`.
-        budget: How many to measure; 50 by default. Those that break a constraint cost none of it.
+        budget: How many to measure; 50 by default. Those that break a constraint cost none of it. Each problem is
+            searched by itself, with an equal share.
         seed: For the search's random choices; 0 by default.
+        objective: The column to improve, as for `best`, which must then be given it too.
+        goal: `"min"` or `"max"`, as for `best`.
         timeout: Seconds for a kernel's launches, without compiling (10 by default), or for a program's run (60).
         cache: `"warm"`, the default, or `"cold"` to flush the GPU's caches before each sample.
         precision_us: The standard error to sample down to; 0.05 by default, which above 5 µs means 1%.
@@ -174,19 +181,23 @@ def tune(
     """
     from .search import search  # SciPy is slow to import
 
-    budget = whole("budget", budget, 1)
     session = Session(job, RunOptions(timeout, cache, precision_us, store, client))
-    points, machine = points_of(job, knobs), session.machine
-    if job.constraints:
-        points = [point for point in points if not job.unmet_constraint(job.with_defaults(point, machine), machine)]
-    if not points:
-        raise ValueError("no configuration meets the constraints")
+    own_options = {"budget": budget, "seed": seed, "objective": objective}
+    refuse_as_knobs(job, [name for name, given in own_options.items() if given is not None])
+    budget, seed = whole("budget", USUAL_BUDGET if budget is None else budget, 1), whole("seed", seed or 0)
+    by = Objective(objective, goal)
+    points = allowed_points(job, knobs, session.machine)
+    problems = sorted(by_problem(job, points, session.machine), key=len)
+    if budget < len(problems):
+        raise ValueError(f"budget={budget} cannot cover {len(problems)} problems: raise it, or name the knobs to tune")
     rows: dict[int, Row] = {}
     with _collecting(job, rows, min(budget, len(points))) as finished:
 
         def evaluate(point: Knobs) -> float:
             session.run([point], lambda _, row: finished(len(rows), row))
-            return cost(rows[len(rows) - 1])
+            return by.cost(rows[len(rows) - 1])
 
-        search(pd.DataFrame(points, dtype=object), evaluate, budget=budget, seed=seed)
+        for done, problem in enumerate(problems):
+            share = (budget - len(rows)) // (len(problems) - done)
+            search(pd.DataFrame(problem, dtype=object), evaluate, budget=share, seed=seed)
     return to_table(rows.values())

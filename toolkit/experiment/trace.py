@@ -89,7 +89,7 @@ def _run_program(job: Program, mode: str, knobs: Knobs) -> tuple[pd.Series, Buff
         row, _ = run(traced, **knobs)
         if not path.exists():
             raise ValueError(f"{job.title} wrote no trace: build it with tk.overhead_program(trace={mode!r})")
-        records = 1 + int(knobs.get("TRACE_CAPACITY", job.env["TRACE_CAPACITY"]))
+        records = 1 + int(knobs.get("TRACE_CAPACITY", job.env["TRACE_CAPACITY"]) or 0)
         return row, np.fromfile(path, np.uint64).reshape(-1, records, 2)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from ..geometry.validate import extent, near_misses
 from ..runtime.bfloat16 import as_numbers, rounded_to
 from ..runtime.variant import Keys
-from ..worker.data.comparison import agree, parts_for, spaced_sample
+from ..worker.data.comparison import agree, parts_for
 from ..worker.data.config import Config, Derived
 from ..worker.data.layout import Array, Layout
 from ..worker.data.snapshots import Snapshot, is_array
@@ -125,6 +125,22 @@ class Arguments:
         """The arguments that are plain numbers."""
         return {name: value for name, value in self._fixed.items() if isinstance(value, Number | np.generic)}
 
+    def _functions_for(self, name: str) -> list[Derived]:
+        if name.startswith("expect "):
+            return [self._expect[name.removeprefix("expect ")]]
+        return [leaf for _, leaf in leaves({name: self._given[name]}) if isinstance(leaf, Derived)]
+
+    def names_read_for(self, name: str) -> set[str] | None:
+        """What the functions of an argument, or of `expect PATH`, have read. None if it is neither."""
+        if name not in self._given and not name.startswith("expect "):
+            return None
+        return {read for function in self._functions_for(name) for read in function.names_read}
+
+    def forget_if_changed(self) -> None:
+        for name in (*self._given, *(f"expect {path}" for path in self._expect)):
+            for function in self._functions_for(name):
+                function.forget_if_changed()
+
     def is_function(self, name: str) -> bool:
         return name not in self._fixed
 
@@ -171,16 +187,16 @@ class Arguments:
     def _compare_with_start(self, config: Config) -> dict[str, Expected]:
         expected, met = {}, []
         for path in self._expect:
-            argument: Buffer = config.frozen(path)
-            want: Snapshot = config.frozen(f"expect {path}")
+            argument: Buffer = config._frozen(path)
+            want: Snapshot = config._frozen(f"expect {path}")
             layout = argument.layout
             if want.layout != layout:
                 want = Snapshot(layout.filled(_reshaped(path, want.array, layout)), layout)
-            parts = parts_for(layout.dtype, spaced_sample(want.memory, layout.dtype.itemsize), *self.tolerance)
+            parts = parts_for(want.memory, layout, *self.tolerance)
             expected[path] = Expected(want, parts)
             start = argument.memory if isinstance(argument, Snapshot) else np.zeros(layout.size_bytes, np.uint8)
             starts_fresh = path in self.outputs or layout.size_bytes == 0
-            met.append(not starts_fresh and agree(start, want.memory, layout.dtype.itemsize, parts))
+            met.append(not starts_fresh and agree(start, want.memory, layout, parts))
         if met and all(met):
             raise ValueError(
                 f"the starting data already meets expect for {', '.join(expected)}, so a kernel that did nothing "

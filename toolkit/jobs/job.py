@@ -83,6 +83,13 @@ class Job(ABC):
         """The declared knobs that set the same thing as one of these, and so give way."""
         return set()
 
+    def refresh(self) -> None:  # noqa: B027
+        """Drop whatever was worked out from something that has since changed. Each session starts with this."""
+
+    def problem_knobs(self, config: Knobs, machine: Machine) -> list[str]:
+        """The knobs that change what is computed, and not only how."""
+        return [name for name, knob in self.knobs.items() if knob.problem]
+
     def precompile(self, configs: list[Knobs], worker: Worker) -> None:  # noqa: B027
         """Get ready for these configurations, if doing so together is quicker."""
 
@@ -99,6 +106,7 @@ class Job(ABC):
         """Measure one whole configuration. Call it on the worker's own thread."""
         machine = worker.machine()
         fields = {"workload": self.title, "toolkit": __version__, "checked": False, "status": "ok", **machine.columns()}
+        fields["problem_knobs"] = " ".join(Job.problem_knobs(self, config, machine))
         try:
             if unmet := self.unmet_constraint(config, machine):
                 raise Infeasible(unmet)

@@ -20,7 +20,8 @@ class Knob:
         macro: True, the default, for a macro or a template argument. False for a knob that only the workload's
             functions read, or that gives the argument of its name a value.
         problem: Whether it changes the problem, as a size does, so that times compare only among its equal values.
-            By default that is so if `macro` is false. Say False for another way to solve the same problem.
+            By default that is so if `macro` is false, or if the expected results follow it. Say False for another
+            way to solve the same problem.
 
     Example:
         >>> tk.Knob([1, 2, 4], 2)
@@ -34,7 +35,7 @@ class Knob:
         if not self.values:
             raise ValueError("a knob needs at least one value")
         self.default, self.macro = plain(default), macro
-        self.problem = not macro if problem is None else problem
+        self.problem = True if problem is None and not macro else problem
 
     def __repr__(self) -> str:
         return f"Knob({self.values}, default={self.default!r})"

@@ -1,6 +1,5 @@
 """A real executable, whose knobs are environment variables."""
 
-import hashlib
 import os
 import re
 import shlex
@@ -8,35 +7,26 @@ import shutil
 import signal
 import threading
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from difflib import get_close_matches
 from math import isfinite, nan
 from typing import Any
 
 from ..geometry.validate import one_of, whole
-from ..results.rows import LAUNCH_KNOBS, Row
+from ..results.rows import ID_LETTERS, LAUNCH_KNOBS, Row, variable_text
 from ..runtime.errors import Crashed, TimedOut, Wrong
 from ..worker.data.snapshots import digest_of
 from ..worker.handle import Worker
 from ..worker.machine import Machine, Settings
 from ..worker.program_runner import Finished, ProgramRunner, RunProgram
 from ..worker.sampling import is_hopeless, summarise
+from .commands import FileState, contents_digest, files_named, lasting_variables
 from .constraints import Constraints
 from .job import Job
 from .knobs import Knobs, check_name
 
 _US_PER_UNIT = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
-# Inherited variables that change how a GPU program runs, so that a stored row does not outlast a change to one.
-_RUNTIME_PREFIXES = ("OMP", "LIBOMP", "HIP", "HSA_", "ROC", "RCCL_", "NCCL_", "CUDA_", "GPU_", "AMD_", "LD_")
-
-
-@lru_cache(maxsize=64)
-def _file_digest(path: str, *version: int) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _text(value: Any) -> str:
-    return str(int(value) if isinstance(value, bool) else value)
+# What a caller who passes one of these, or nearly, to a sweep is more likely to mean than a variable.
+_OPTIONS = ("timeout", "cache", "precision_us", "store", "client", "budget", "objective", "repeats", "env", "cwd")
 
 
 def _pattern(text: str | None) -> re.Pattern[str] | None:
@@ -54,7 +44,7 @@ class Program(Job):
         goal: If it is not: whether `"min"` or `"max"` is best.
         expect: A regular expression that the output must match, or else the row is `wrong`.
         repeats: The runs for each configuration; 3 by default.
-        env: Variables to set for every run, besides those of this process.
+        env: Variables to set for every run, besides those of this process. None unsets one.
         cwd: The folder to run in; by default the current one.
         knobs: A list of values, or a `Knob`, for each variable that sliders and bare sweeps offer.
         constraints: What a configuration must meet, as text or functions.
@@ -86,7 +76,9 @@ class Program(Job):
         if isinstance(command, str | os.PathLike) or not command:
             raise TypeError(f"command={command!r} must be a list such as ['./app', 'input']: no shell is used")
         self.command, self.cwd = [str(part) for part in command], os.path.abspath(cwd)
-        self.env = {name: _text(value) for name, value in (env or {}).items()}
+        self.env = {name: None if value is None else variable_text(value) for name, value in (env or {}).items()}
+        self._has_own_folder = cwd != "."
+        self._written: set[str] = set()  # by the latest row
         self._executable, self.title = self._find_executable(), os.path.basename(self.command[0])
         self.figure, self.expect = _pattern(figure), _pattern(expect)
         if self.figure and self.figure.groups != 1:
@@ -115,20 +107,60 @@ class Program(Job):
         if name in LAUNCH_KNOBS:
             raise ValueError(f"{name} is a kernel's knob; a program's are variables, such as OMP_NUM_TEAMS")
         check_name(name)
+        if name not in self.knobs and (options := get_close_matches(name, _OPTIONS, 1, 0.75)):
+            raise ValueError(
+                f"{name} would be exported as a variable. Did you mean {options[0]}, of the sweep or of tk.Program? "
+                "If it is a variable, declare it in knobs="
+            )
         if not isinstance(value, int | float | str | None) or "\0" in str(value):
             raise TypeError(f"{name}={value!r} must be a number, text or None")
 
-    def _environment(self, config: Mapping[str, Any]) -> dict[str, str]:
-        return {name: _text(value) for name, value in {**os.environ, **self.env, **config}.items() if value is not None}
+    def _variables(self, config: Knobs) -> dict[str, str | None]:
+        """Those that are set for a run, or with None, unset."""
+        return self.env | {name: None if value is None else variable_text(value) for name, value in config.items()}
 
-    def fingerprint(self, config: Mapping[str, Any], machine: Machine) -> str:
-        """Covers the executable, and each argument that names a file."""
-        named = (os.path.join(self.cwd, part.rpartition("=")[2]) for part in self.command[1:])
-        files = {path: os.stat(path) for path in (self._executable, *named) if os.path.isfile(path)}
-        digests = [_file_digest(path, stat.st_ctime_ns, stat.st_size) for path, stat in files.items()]
-        env = [(k, v) for k, v in self._environment(config).items() if k in self.env or k.startswith(_RUNTIME_PREFIXES)]
-        reading = ([pattern and pattern.pattern for pattern in (self.figure, self.expect)], self.unit, self.goal)
-        return digest_of(self.command, self.cwd, digests, sorted(env), reading, self.repeats)
+    def _environment(self, config: Knobs) -> dict[str, str]:
+        return {name: value for name, value in (os.environ | self._variables(config)).items() if value is not None}
+
+    def _files(self, config: Knobs) -> dict[str, FileState]:
+        """Those that the command, or a variable that is set for it, names."""
+        values = filter(None, self._variables(config).values())
+        return files_named([self._executable, *self.command[1:], *values], self.cwd, self._environment(config))
+
+    def _digests(self, files: Mapping[str, FileState]) -> list[str]:
+        """A library goes by its time of change, as some are of a gigabyte."""
+        return [
+            repr(state) if ".so" in os.path.basename(path) else contents_digest(path, state)
+            for path, state in sorted(files.items())
+            if path not in self._written
+        ]
+
+    @property
+    def _reading(self) -> tuple[Any, ...]:
+        return [pattern and pattern.pattern for pattern in (self.figure, self.expect)], self.unit, self.goal
+
+    def fingerprint(self, config: Knobs, machine: Machine) -> str:
+        variables = lasting_variables(self._environment(config)), sorted(self.env.items())
+        files = self._digests(self._files(config))
+        return digest_of(self.command, self.cwd, files, variables, self._reading, self.repeats)
+
+    def _identity(self) -> Row:
+        """Leaves out the files that knobs choose, or each of their values would be a problem of its own."""
+        files = self._files({})
+        code = self._digests({path: state for path, state in files.items() if state.is_code})
+        data = self._digests({path: state for path, state in files.items() if not state.is_code})
+        return {
+            "problem_id": digest_of(self.command[1:], sorted(self.env.items()), data)[:ID_LETTERS],
+            "version_id": digest_of(code, self._reading)[:ID_LETTERS],
+        }
+
+    def _as_typed(self, config: Knobs) -> str:
+        """The command for a shell."""
+        variables = self._variables(config)
+        unset = [f"-u {shlex.quote(name)}" for name, value in variables.items() if value is None]
+        settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items() if value is not None]
+        words = [*(["env", *unset] if unset else []), *settings, shlex.join(self.command)]
+        return " ".join([f"cd {shlex.quote(self.cwd)} &&", *words] if self._has_own_folder else words)
 
     def _require_success(self, run: Finished, timeout_s: float) -> None:
         if run.elapsed_s >= timeout_s:
@@ -156,9 +188,18 @@ class Program(Job):
     ) -> None:
         if settings.cache != "warm":
             raise ValueError("cache='cold' is for kernels: a program's caches cannot be flushed from outside")
-        variables = [f"{name}={shlex.quote(_text(value))}" for name, value in config.items() if value is not None]
-        row["launch"] = " ".join([*variables, shlex.join(self.command)])
-        row |= {"checked": bool(self.expect), "timer": "the program's own" if self.unit else "wall clock"}
+        row |= {"launch": self._as_typed(config), "timer": "the program's own" if self.unit else "wall clock"}
+        row["checked"] = bool(self.expect)
+        before = self._files(config)
+        try:
+            self._time(config, worker, settings, stop, row)
+        finally:
+            # A file that the program writes is no input, and would keep every row from being reused.
+            after = self._files(config)
+            self._written = {path for path, state in after.items() if before.get(path) != state and not state.is_code}
+            row |= self._identity()
+
+    def _time(self, config: Knobs, worker: Worker, settings: Settings, stop: threading.Event | None, row: Row) -> None:
         request = RunProgram(self.command, self._environment(config), self.cwd, settings.timeout_s)
         times_us, figures = [], []
         for _ in range(self.repeats):
@@ -171,6 +212,7 @@ class Program(Job):
                 break
         time = summarise(times_us)
         row |= {"time_us": time.median, "noise": time.noise, "samples": time.samples}
+        row["compared"] = "the output matches expect" if self.expect else ""
         if self.goal:
             figure = summarise(figures)
             row |= {"noise": figure.noise, "figure": figure.median, "goal": self.goal}

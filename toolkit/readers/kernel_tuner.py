@@ -66,6 +66,7 @@ def _row(cache: JsonObject, entry: JsonObject) -> Row:
     fields: Row = {
         "device": cache.get("device_name") or "an unnamed device",
         "workload": cache.get("kernel_name"),
+        "problem_id": str(cache.get("problem_size")),
         "backend": "kernel_tuner",
         "timer": "Kernel Tuner's mean",
         "checked": False,

@@ -2,45 +2,87 @@
 
 import shlex
 from math import prod
+from typing import Any
 
 import pandas as pd
 
 from ..geometry.hipthreads import VARIABLE as VCORES_VARIABLE
 from ..geometry.validate import extent, one_of
-from .ranking import best
-from .rows import names_in
+from .problems import problem_knobs
+from .ranking import best, knobs_of
+from .rows import plain, variable_text
 
 
-def advice(results: pd.DataFrame | pd.Series, form: str = "launch") -> str:
-    """The best setting as text to paste, then a comment on where it was measured.
+def _launch(row: pd.Series) -> str:
+    if plain(row["launch"]) is None:
+        raise ValueError("this row does not record its launch")
+    return row["launch"]
 
-    `form` is `launch` (a kernel launch, or a program's command), `openmp` (clauses for a kernel's grid),
-    or, for a program, `env` or `cmake`.
+
+def _openmp(row: pd.Series) -> str:
+    blocks, threads = (prod(extent(name, row[name])) for name in ("blocks", "block_size"))
+    return f"num_teams({blocks}) thread_limit({threads})"
+
+
+def _export(name: str, value: Any) -> str:
+    return f"unset {name}" if value is None else f"export {name}={shlex.quote(variable_text(value))}"
+
+
+def _env(row: pd.Series) -> str:
+    return "; ".join(_export(name, value) for name, value in knobs_of(row).items())
+
+
+def _cmake(row: pd.Series) -> str:
+    vcores = knobs_of(row).get(VCORES_VARIABLE)
+    if vcores is None:
+        raise ValueError(f"only {VCORES_VARIABLE} has a CMake flag, and this row does not set it")
+    return f"-DHIPTHREADS_DEFAULT_VCORES_PER_WGP={shlex.quote(str(vcores))}"
+
+
+_KERNEL_FORMS = {"launch": _launch, "openmp": _openmp}
+_PROGRAM_FORMS = {"launch": _launch, "env": _env, "cmake": _cmake}
+
+
+def _remark(row: pd.Series) -> str:
+    where = f"measured on {row['device']}"
+    problem = [f"{name}={row[name]}" for name in problem_knobs(row.to_frame().T)]
+    if problem:
+        where += f" with {', '.join(problem)}"
+    return "; ".join(filter(None, [where, row.get("note")]))
+
+
+def advice(
+    results: pd.DataFrame | pd.Series,
+    form: str = "launch",
+    *,
+    objective: str | None = None,
+    goal: str | None = None,
+    **choice: Any,
+) -> str:
+    """The best setting as text to paste, and then a comment on where it was measured. Emulated times are refused.
+
+    Args:
+        results: A table, or the row to describe.
+        form: `"launch"`, the default, for a kernel's launch or a program's command; `"openmp"` for a kernel's grid as
+            clauses; or for a program, `"env"` or `"cmake"`.
+        objective: The column to rank by, as for `best`.
+        goal: `"min"` or `"max"`, as for `best`.
+        **choice: Values that columns must have, such as `N=4096`. A table of several problems needs one chosen.
+
+    Example:
+        >>> tk.advice(tk.recorded("reduction"), "openmp").startswith("num_teams(")
+        True
     """
-    row = best(results) if isinstance(results, pd.DataFrame) else results
+    if isinstance(results, pd.DataFrame):
+        row = best(results, objective=objective, goal=goal, **choice)
+    elif choice or objective or goal:
+        raise TypeError("one row leaves nothing to choose or rank: pass the table")
+    else:
+        row = results
     if row["backend"] == "emulator":
         raise ValueError("these times are emulated and say nothing about a GPU: run the sweep on one for advice")
     if row["status"] != "ok":
         raise ValueError(f"this row is {row['status']}, so it is no advice: {row['reason']}")
-    program = row["backend"] == "program"
-    one_of("form", form, ("launch", "env", "cmake") if program else ("launch", "openmp"))
-    variables = {name: row[name] for name in names_in([row["knob_names"]])}
-    if form == "launch":
-        if pd.isna(setting := row["launch"]):
-            raise ValueError("this row does not record its launch")
-    elif form == "openmp":
-        blocks, threads = (prod(extent(name, row[name])) for name in ("blocks", "block_size"))
-        setting = f"num_teams({blocks}) thread_limit({threads})"
-    elif form == "env":
-        setting = "; ".join(
-            f"unset {name}"
-            if pd.isna(value)
-            else f"export {name}={shlex.quote(str(+value if isinstance(value, bool) else value))}"
-            for name, value in variables.items()
-        )
-    elif pd.isna(vcores := variables.get(VCORES_VARIABLE)):
-        raise ValueError(f"only {VCORES_VARIABLE} has a CMake flag, and this row does not set it")
-    else:
-        setting = f"-DHIPTHREADS_DEFAULT_VCORES_PER_WGP={shlex.quote(str(vcores))}"
-    remark = "; ".join(filter(None, [f"measured on {row['device']}", row.get("note")]))
-    return f"{setting}\n{'#' if program else '//'} {' '.join(remark.split())}"
+    forms, comment = (_PROGRAM_FORMS, "#") if row["backend"] == "program" else (_KERNEL_FORMS, "//")
+    setting = forms[one_of("form", form, forms)](row)
+    return f"{setting}\n{comment} {' '.join(_remark(row).split())}"

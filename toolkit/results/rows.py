@@ -17,9 +17,11 @@ GRID_KNOBS = ("blocks", "blocks_per_cu", "vcores_per_wgp")
 COLUMNS = (
     *("blocks", "block_size", "wave_mode", "time_us", "noise", "samples", "items_per_s"),
     *("registers", "shared_bytes", "scratch_bytes", "occupancy", "resident_blocks_per_cu", "limiters"),
-    *("status", "reason", "checked", "reference", "device", "backend", "timer", "cache", "offset_us"),
-    *("arch", "compute_units", "driver", "toolkit", "workload", "launch", "knob_names"),
+    *("status", "reason", "checked", "compared", "reference", "device", "backend", "timer", "cache", "offset_us"),
+    *("arch", "compute_units", "driver", "toolkit", "workload", "launch"),
+    *("knob_names", "problem_knobs", "problem_id", "version_id"),
 )
+ID_LETTERS = 8  # of a digest, in `problem_id` and `version_id`
 _REAL_COLUMNS = ("time_us", "noise", "items_per_s", "occupancy", "resident_blocks_per_cu", "offset_us")
 
 
@@ -31,6 +33,11 @@ def plain(value: Any) -> Any:
         return tuple(map(plain, value))
     is_missing = value is pd.NA or value != value
     return None if is_missing else value
+
+
+def variable_text(value: Any) -> str:
+    """A knob's value as an environment variable holds it."""
+    return str(int(value) if isinstance(value, bool) else value)
 
 
 def make_row(knobs: Mapping[str, Any], fields: Mapping[str, Any]) -> Row:
@@ -51,6 +58,9 @@ def _column(name: str, values: list[Any], is_knob: bool) -> pd.Series:
     types = set(map(type, values))
     if name in _REAL_COLUMNS:
         return pd.Series(values, dtype=float)
+    is_huge = int in types and any(abs(value) >= 2**63 for value in values if type(value) is int)
+    if is_huge:
+        return pd.Series(values, dtype=object)
     if types == {int, type(None)}:
         return pd.Series(values, dtype="Int64")
     if is_knob and {int, float} <= types:  # left alone, pandas would turn a macro's 1 into 1.0 beside a 0.5
@@ -70,16 +80,6 @@ def to_table(rows: Iterable[Row]) -> pd.DataFrame:
 def knob_names(table: pd.DataFrame) -> list[str]:
     """The columns that were set and not measured."""
     return [name for name in names_in(table.get("knob_names", ())) if name in table]
-
-
-def cost(row: Mapping[str, Any]) -> float:
-    """What tuning minimises: the time, or a program's own figure. NaN unless the row is `ok`."""
-    if row["status"] != "ok":
-        return np.nan
-    goal = row.get("goal")
-    if not isinstance(goal, str):
-        return row["time_us"]
-    return -row["figure"] if goal == "max" else row["figure"]
 
 
 def device_of(table: pd.DataFrame) -> DeviceSpec:

@@ -3,8 +3,9 @@
 import fcntl
 import json
 import os
+import re
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pandas as pd
 
@@ -59,7 +60,11 @@ def _read(path: Path) -> dict[str, dict[str, Any]]:
 
 
 def load(path: StorePath) -> pd.DataFrame:
-    """Every row that `store=path` has saved."""
+    """Every row that a store holds, whatever its problem or version. It runs no code.
+
+    Args:
+        path: The file that was given as `store=`.
+    """
     return to_table(record["row"] for record in _read(Path(path).expanduser()).values())
 
 
@@ -72,40 +77,65 @@ def save(table: pd.DataFrame, path: StorePath) -> None:
     Path(path).write_text("".join(lines), encoding="utf-8")
 
 
+def file_label(device: str) -> str:
+    """A GPU's name as the files of its recordings have it."""
+    return re.sub(r"[^a-z0-9]+", "-", device.lower())
+
+
 def recorded_rows(study: str, device: str = "") -> list[Row]:
-    """A study's sweep from `data/sweeps`: the first whose file name contains `device`. None gives no rows."""
-    paths = [path for path in sorted(Path(data_path("sweeps")).glob(f"{study}.*.jsonl")) if device.lower() in path.name]
+    """A study's sweep from `data/sweeps`: the first whose GPU has `device` in its name. None gives no rows."""
+    paths = sorted(Path(data_path("sweeps")).glob(f"{study}.*.jsonl"))
+    paths = [path for path in paths if file_label(device) in path.stem.removeprefix(study)]
     return [record["row"] | {"recorded": True} for path in paths[:1] for record in _read(path).values()]
 
 
+def _is_settled(record: dict[str, Any], timeout_s: float) -> bool:
+    """Whether a row would turn out the same now. Most failures may be the machine's: its disk, memory or other work."""
+    row = record["row"]
+    if row["status"] == "timeout":
+        return record["timeout_s"] >= timeout_s
+    is_wrong_kernel = row["status"] == "wrong" and row["backend"] != "program"
+    return row["status"] == "ok" or is_wrong_kernel
+
+
+def _start_a_line(file: BinaryIO) -> None:
+    """End the last line of a file that is open for appending, or remove it if it is torn."""
+    size = file.seek(0, os.SEEK_END)
+    if not size or os.pread(file.fileno(), 1, size - 1) in b"\r\n":
+        return
+    file.seek(0)
+    last = file.read().splitlines()[-1]
+    if _is_torn(last.decode("utf-8-sig", errors="replace")):
+        file.truncate(size - len(last))
+    else:
+        file.write(b"\n")
+
+
 class Store:
+    """A results file that a sweep appends to and resumes from."""
+
     def __init__(self, path: StorePath) -> None:
         self._path = Path(path).expanduser().absolute()
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._path.open("ab").close()  # a path that cannot be written should fail before anything is measured
         self._records = _read(self._path)
 
+    def rows(self) -> list[Row]:
+        return [record["row"] for record in self._records.values()]
+
     def reusable(self, key: str, timeout_s: float) -> Row | None:
-        """The saved row, unless it might turn out otherwise now: with more time, or more free memory."""
+        """The saved row, unless it might turn out otherwise now."""
         record = self._records.get(key)
-        status = record and record["row"]["status"]
-        if not record or status == "infeasible" or (status == "timeout" and record["timeout_s"] < timeout_s):
-            return None
-        return record["row"]
+        return record["row"] if record and _is_settled(record, timeout_s) else None
 
     def add(self, key: str, row: Row, timeout_s: float) -> None:
-        if key in self._records and row["status"] == self._records[key]["row"]["status"] == "infeasible":
+        record = {"format": FORMAT, "key": key, "timeout_s": timeout_s, "row": row}
+        saved = self._records.get(key, {}).get("row", {})
+        is_repeated = (saved.get("status"), saved.get("reason")) == (row["status"], row["reason"])
+        if is_repeated and not _is_settled(record, timeout_s):
             return
-        self._records[key] = record = {"format": FORMAT, "key": key, "timeout_s": timeout_s, "row": row}
-        line = _line(record)
+        self._records[key] = record
         with open(self._path, "a+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
-            size = file.seek(0, os.SEEK_END)
-            if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
-                file.seek(0)
-                last = file.read().rpartition(b"\n")[2]
-                if _is_torn(last.decode(errors="replace")):
-                    file.truncate(size - len(last))
-                else:
-                    line = "\n" + line
-            file.write(line.encode())
+            _start_a_line(file)
+            file.write(_line(record).encode())

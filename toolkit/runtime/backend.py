@@ -43,7 +43,8 @@ class Backend(ABC):
     cache_bytes = 0  # of the last level
 
     def __init__(self) -> None:
-        self.try_compile = lru_cache(maxsize=512)(self._try_compile)
+        self._compiled = lru_cache(maxsize=512)(self._compile)
+        self._failures: dict[Variant, KernelError] = {}  # so that each of a sweep's grids does not try again
 
     @abstractmethod
     def _load(self, unit: Unit, trusted: bool) -> Loaded:
@@ -91,22 +92,24 @@ class Backend(ABC):
 
     def module(self, variant: Variant, trusted: bool = False) -> Module:
         """The variant, compiled and loaded. The emulator leaves its access checks out of a `trusted` one."""
-        compiled = self.try_compile(variant, True) if trusted else self.try_compile(variant)
-        if isinstance(compiled, KernelError):
-            raise type(compiled)(*compiled.args)
-        return compiled
+        if variant in self._failures:
+            raise self._failures[variant].with_traceback(None)
+        try:
+            return self._compiled(variant, trusted)
+        except KernelError as error:
+            self._failures[variant] = error
+            raise
+
+    def forget_failures(self) -> None:
+        self._failures.clear()
 
     def compile(self, variant: Variant, trusted: bool = False) -> tuple[Kernel, ...]:
         return self.module(variant, trusted).kernels
 
-    def _try_compile(self, variant: Variant, trusted: bool = False) -> Module | KernelError:
-        """A failure is returned, so that it is cached too."""
+    def _compile(self, variant: Variant, trusted: bool) -> Module:
         target = Target(self.device.vendor, self.device.arch, variant.wave, self.compiler_version, variant.cu_mode)
-        try:
-            unit = unit_for(variant, target)
-            loaded = self._load(unit, trusted)
-        except KernelError as error:
-            return error.with_traceback(None)
+        unit = unit_for(variant, target)
+        loaded = self._load(unit, trusted)
         signatures = self.xp.empty(_SIGNATURE_WORDS, np.int64)
         loaded.describe((1,), (1,), (signatures,))
         words = map(int, self.to_host(signatures))

@@ -1,4 +1,5 @@
 // The engine's own kernels: they reset and compare arrays, and keep timing clear of the host.
+#include <toolkit/trace.h>
 #include <toolkit/wave.h>
 
 typedef unsigned long long u64;
@@ -116,12 +117,33 @@ extern "C" __global__ void read_through(uint4* data, long long packs, int passes
   if (seen & zero) data->x = 0;
 }
 
-// Holds the stream until the host writes `ticket` to flags[0]. It gives up after a number of polls, not of
-// cycles, since RDNA 3's cycle counter wraps within a millisecond.
+// Says in flags[2] that it has begun, and holds the stream until the host writes `ticket` to flags[0]. It gives up
+// after a number of polls, not of cycles, since RDNA 3's cycle counter wraps within a millisecond.
 extern "C" __global__ void gate(volatile unsigned* flags, int most_polls, unsigned ticket) {
+  flags[2] = ticket;
+  __threadfence_system();
   for (int poll = 0; poll < most_polls; poll++)
     if (flags[0] == ticket) return;
   flags[1] = ticket;
+}
+
+// One thread reads the clock for `ticks`, and adds up its jumps: that is when the GPU ran another process's work.
+// It writes the ticks that passed, those that were lost, and the longest stretch with no jump.
+extern "C" __global__ void watch_clock(u64* result, u64 ticks, u64 least_jump_ticks) {
+  const u64 start = trace::now();
+  u64 last = start, lost = 0, resumed = start, longest = 0;
+  for (int poll = 0; poll < 1 << 25 && last - start < ticks; poll++) {
+    const u64 now = trace::now();
+    if (now - last >= least_jump_ticks) {
+      lost += now - last;
+      resumed = now;
+    }
+    if (now - resumed > longest) longest = now - resumed;
+    last = now;
+  }
+  result[0] = last - start;
+  result[1] = lost;
+  result[2] = longest;
 }
 
 extern "C" __global__ void empty() {}

@@ -9,7 +9,7 @@ import numpy as np
 from .backend import Backend
 from .bfloat16 import is_bfloat16
 
-SERVICE_KERNELS = ("reset", "guard", "compare", "read_through", "gate", "empty")
+SERVICE_KERNELS = ("reset", "guard", "compare", "read_through", "gate", "watch_clock", "empty")
 GUARD_BYTES = 16 * 1024
 _EXACT, _FLOAT, _BFLOAT16 = range(3)  # `Kind` in service.cu
 
@@ -20,6 +20,8 @@ class Tolerance(NamedTuple):
     rtol: float
     atol: float
     allow_nan: bool = True
+    # If values differ in scale, `atol` is for the smallest, and the host judges those that exceed it by these groups.
+    groups: tuple[tuple[float, float], ...] = ()
 
 
 class Part(NamedTuple):
@@ -97,7 +99,7 @@ class Service:
         part, count = pair.part, pair.got.nbytes // pair.item_bytes
         kind = _BFLOAT16 if is_bfloat16(part.dtype) else _FLOAT if part.is_real else _EXACT
         shape = map(np.int32, (pair.item_bytes, part.offset, part.length, part.dtype.itemsize, kind))
-        rtol, atol, allow_nan = part.tolerance
+        rtol, atol, allow_nan, _ = part.tolerance
         tolerance = np.int32(allow_nan), np.float64(rtol), np.float64(atol)
         self.run("compare", count, pair.got, pair.want, np.int64(count), *shape, *tolerance, result)
 

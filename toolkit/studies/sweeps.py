@@ -1,6 +1,5 @@
 """Each study's full sweep: measured here if there is a GPU, and otherwise as recorded on one."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,7 @@ import pandas as pd
 from ..experiment.sweep import sweep
 from ..geometry.validate import one_of
 from ..results.rows import to_table
-from ..results.store import recorded_rows, save
+from ..results.store import file_label, recorded_rows, save
 from ..runtime.choice import wants_gpu
 from .registry import EXHIBITS, STUDIES
 from .study import Exhibit
@@ -60,7 +59,7 @@ def record(name: str, folder: Path) -> Path:
     if not wants_gpu():
         raise RuntimeError("recording needs a GPU: emulated times say nothing about one")
     table = study(name)
-    device = re.sub(r"[^a-z0-9]+", "-", table["device"].iloc[0].lower())
+    device = file_label(table["device"].iloc[0])
     path = folder / f"{name}.{device}.jsonl"
     folder.mkdir(parents=True, exist_ok=True)
     save(table, path)

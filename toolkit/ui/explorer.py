@@ -15,7 +15,8 @@ from ..jobs.job import Job
 from ..jobs.kernel.knob_rules import USUAL_VALUES
 from ..jobs.kernel.workload import Workload
 from ..jobs.knobs import Knob, declare
-from ..results.rows import Row, cost, plain, to_table
+from ..results.ranking import DisagreementError, Objective, leading
+from ..results.rows import Row, names_in, plain, to_table
 from ..results.store import StorePath, recorded_rows
 from ..runtime.errors import Infeasible
 from ..runtime.waves import dispatch
@@ -55,20 +56,34 @@ def _wave_obstacle(job: Job, device: DeviceSpec | None) -> str | None:
     return None
 
 
+def _amount(row: Row) -> str:
+    if row["backend"] == "emulator":
+        return "emulated on the CPU"
+    amount = f"{row['figure']:.4g}" if row.get("goal") else f"{row['time_us']:,.2f} µs"
+    noise = "" if isnan(row["noise"]) else f" ± {row['noise']:.1%}"
+    return f"{amount}{noise}, measured on {row['device']}"
+
+
 def _verdict(row: Row) -> str:
+    """A tick means that something was compared, and the words say what."""
     if row["status"] != "ok":
         return paragraph(f"✗ {row['status']}: {row['reason']}", FAILED)
-    program = row["backend"] == "program"
-    answer = "right answer" if row["checked"] else "ran" if program else "agrees with the covering launch"
-    noise = "" if isnan(row["noise"]) else f" ± {row['noise']:.1%}"
-    amount = f"{row['figure']:.4g}" if row.get("goal") else f"{row['time_us']:,.2f} µs"
-    how = "emulated on the CPU" if row["backend"] == "emulator" else f"{amount}{noise}, measured on {row['device']}"
     unchecked = "" if row["checked"] else " (no reference was given)"
-    return paragraph(f"✓ {answer}{unchecked}: {how}", BEST) + paragraph(f"{row['launch']}\n{row['reason']}".strip())
+    if row["compared"]:
+        headline = paragraph(f"✓ {row['compared']}{unchecked}: {_amount(row)}", BEST)
+    else:
+        headline = paragraph(f"ran, and nothing was compared{unchecked}: {_amount(row)}")
+    return headline + paragraph(f"{row['launch']}\n{row['reason']}".strip())
 
 
 class Explorer(widgets.VBox):
-    """`controls` maps each knob to its widget, `history` is every run so far, and `wait` blocks until idle."""
+    """The controls and chart that `explore` gives. `controls` maps each knob to its widget.
+
+    Args:
+        job: What to run.
+        knobs: Those that `explore` was given.
+        options: The rest of what it was given.
+    """
 
     def __init__(self, job: Job, knobs: Mapping[str, Any], options: RunOptions) -> None:
         self._job, self._options = job, options
@@ -97,12 +112,16 @@ class Explorer(widgets.VBox):
         super().__init__([widgets.HBox([widgets.VBox(lines), self.stop_button]), self.message, self.chart])
 
         labels = {name: [text for text, _ in each.options] for name, each in self.controls.items()}
-        emulated = machine.backend == "emulator" and not self._recorded
-        y_title = "figure" if getattr(job, "goal", None) else "emulated " * emulated + label("time_us")
+        y_title = "figure" if job.goal else label("time_us")
+        if machine.backend == "emulator" and not self._recorded:
+            y_title = f"emulated {y_title}"
         self._has_grid = machine.device is not None
         self.chart.set_chart(explorer_chart(labels, y_title, self._has_grid), self._datasets())
         self.message.value = paragraph("running…")
         self._moves.request()
+
+    def __repr__(self) -> str:
+        return f"<Explorer of {self._job.title} at {self.config}>"
 
     def _line(self, name: str, machine: Machine) -> Any:
         each = self.controls[name]
@@ -124,35 +143,43 @@ class Explorer(widgets.VBox):
 
     @property
     def history(self) -> pd.DataFrame:
+        """A row for every run so far."""
         return to_table(self._rows)
+
+    def _best_so_far(self, current: Point) -> tuple[Row | None, list[str]]:
+        """Among the rows of the current problem, with a note on it."""
+        names = list(self._knobs)
+        problem = [name for name in names_in(row["problem_knobs"] for row in self._shown.values()) if name in names]
+        places = [names.index(name) for name in problem]
+        rivals = {point: row for point, row in self._shown.items() if all(point[at] == current[at] for at in places)}
+        try:
+            order = leading(list(rivals.values()), Objective())
+        except DisagreementError:
+            return None, ["Configurations disagree about the answer, so none is best: give expect="]
+        point = list(rivals)[order[0]] if order else None
+        if point is None or rivals[point]["backend"] == "emulator":
+            return None, []
+        knobs = (f"{label(name)} {value_label(name, value)}" for name, value in zip(names, point, strict=True))
+        return rivals[point], [f"Best so far (dashed): {', '.join(knobs)}"]
 
     def _datasets(self) -> dict[str, Any]:
         current = self._point(self.config)
-        # One problem's best is no rival to another's.
-        problem = [i for i, name in enumerate(self._knobs) if name in self._job.knobs and self._job.knobs[name].problem]
-        rivals = [
-            (cost(row), point)
-            for point, row in self._shown.items()
-            if row["status"] == "ok" and all(point[i] == current[i] for i in problem)
-        ]
-        notes, best = provenance_of(self._shown.values()), None
-        disagree = len({self._shown[point]["reference"] for _, point in rivals}) > 1
-        if disagree:
-            notes.append("Configurations disagree about the answer, so none is best: give expect=")
-        elif rivals and self._shown[rivals[0][1]]["backend"] != "emulator":
-            point = min(rivals, key=lambda rival: rival[0])[1]
-            best = self._shown[point]
-            knobs = (
-                f"{label(name)} {value_label(name, value)}" for name, value in zip(self._knobs, point, strict=True)
-            )
-            notes.append(f"Best so far (dashed): {', '.join(knobs)}")
+        best, notes = self._best_so_far(current)
         data = curve_data(list(self._knobs), self._shown.items(), current, best)
-        data["origin"] = [{"text": "\n".join(notes)}]
+        data["origin"] = [{"text": "\n".join([*provenance_of(self._shown.values()), *notes])}]
         if self._has_grid:
             row = self._shown.get(current)
             wave_size = dispatch(DeviceSpec("", row["arch"]), row["wave_size"]).hardware_size if row else 0
             data |= placement_data(row, wave_size)
         return data
+
+    def _show(self, point: Point, row: Row) -> None:
+        """A program may be rebuilt, or a function's data change, under an open explorer."""
+        old = self._shown.get(point, row)
+        is_outdated = any(old[name] and row[name] and old[name] != row[name] for name in ("problem_id", "version_id"))
+        if is_outdated:
+            self._shown.clear()
+        self._shown[point] = row
 
     def _run(self, points: list[dict[str, Any]]) -> None:
         def finished(index: int, row: Row) -> None:
@@ -160,7 +187,7 @@ class Explorer(widgets.VBox):
             with self._drawing:
                 self._rows.append(row)
                 if not self._recorded:
-                    self._shown[point] = row
+                    self._show(point, row)
                 self.chart.set_data(self._datasets())
                 if len(points) == 1 or point == self._point(self.config):
                     self.message.value = _verdict(row)
@@ -180,7 +207,11 @@ class Explorer(widgets.VBox):
         self._run([config | {name: None if value is UNSET else value} for _, value in self.controls[name].options])
 
     def sweep(self, name: str) -> None:
-        """Try every value of one knob in the background, with the others as they are."""
+        """Try every value of one knob in the background, with the others as they are.
+
+        Args:
+            name: The knob.
+        """
         if name not in self.controls:
             raise ValueError(f"{name!r} is not one of this explorer's knobs: {', '.join(self.controls)}")
         self._swept = name
@@ -195,10 +226,12 @@ class Explorer(widgets.VBox):
             self.message.value = paragraph("stopped")
 
     def wait(self) -> None:
+        """Return once every run that was asked for has finished."""
         self._moves.wait()
         self._sweeps.wait()
 
     def close(self) -> None:
+        """Stop, and remove the widget."""
         if hasattr(self, "_sweeps"):  # ipywidgets also closes one that was never finished
             self.stop()
         super().close()

@@ -5,14 +5,15 @@ The specification is made once. Each move only makes new rows for it, which is w
 
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
-from math import isnan, prod
+from math import ceil, isnan, prod
 from typing import Any
 
 import altair as alt
 
 from ..geometry.validate import extent
-from ..results.rows import Row, cost
-from .style import BEST, CURRENT, FAILED, MEASURED, MODELLED, Layers, label, value_label
+from ..results.ranking import Objective
+from ..results.rows import Row
+from .style import BEST, CURRENT, FAILED, MEASURED, MODELLED, Layers, counted, label, value_label
 
 Rows = list[dict[str, Any]]
 # A CU's pile of blocks is drawn in at most this many layers.
@@ -75,8 +76,8 @@ def explorer_chart(labels: Mapping[str, list[str]], y_title: str, with_placement
 
 
 def _height(row: Row) -> float | None:
-    value = cost(row)
-    return None if isnan(value) else -value if row.get("goal") == "max" else value
+    value = Objective().value(row)
+    return None if isnan(value) else value
 
 
 def curve_data(
@@ -90,11 +91,12 @@ def curve_data(
             continue
         y = _height(row)
         spread = 0 if y is None or isnan(row["noise"]) else abs(y) * row["noise"]
+        role = "best so far" if row is best else "tried"
         mark = {
             "y": y,
             "low": y and y - spread,
             "high": y and y + spread,
-            "role": "current" if not differing else "best so far" if row is best else "tried",
+            "role": role if differing else "current",
             "text": f"{row['status']}: {row['reason'][:200]}" if y is None else f"{y:.4g} ± {spread:.2g}",
         }
         for number in differing or range(len(names)):
@@ -107,12 +109,15 @@ def placement_data(row: Row | None, hardware_wave_size: int) -> dict[str, Rows]:
     if row is None or row["blocks"] is None:
         return {"blocks": [], "edges": [], "capacity": [], "placement": []}
     blocks, threads = (prod(extent(name, row[name])) for name in ("blocks", "block_size"))
-    cus, held, waves = row["compute_units"], row["resident_blocks_per_cu"], -(-threads // hardware_wave_size)
+    cus, held = row["compute_units"], row["resident_blocks_per_cu"]
+    waves = ceil(threads / hardware_wave_size)
     full, extra = divmod(blocks, cus)
-    step = -(-full // MOST_LAYERS) or 1
+    step = max(ceil(full / MOST_LAYERS), 1)
     cuts = sorted({*range(0, full, step), full, *([held] if 0 < held < full else [])})
-    layers = [(low, high, cus) for low, high in pairwise(cuts)] + [(full, full + 1, extra)] * (extra > 0)
-    text = f"Modelled: {blocks} blocks of {waves} wave{'s' * (waves > 1)} dealt in turn to {cus} CUs"
+    layers = [(low, high, cus) for low, high in pairwise(cuts)]
+    if extra:
+        layers.append((full, full + 1, extra))
+    text = f"Modelled: {counted(blocks, 'block')} of {counted(waves, 'wave')} dealt in turn to {cus} CUs"
     if not isnan(held):
         text += f"; {held:g} fit on each (dotted), for {row['occupancy']:.0%} occupancy, limited by {row['limiters']}"
     return {

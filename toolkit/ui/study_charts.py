@@ -11,7 +11,7 @@ from ..experiment.region_trace import RegionTrace
 from ..geometry.catalogue import spec
 from ..geometry.device import DeviceSpec, has_wgps
 from ..geometry.occupancy import Occupancy, occupancy
-from ..geometry.validate import ceil_div
+from ..geometry.validate import ceil_div, whole
 from ..results.rows import device_of
 from ..studies.openmp.study import Rule, openmp_choices
 from .charts import HEIGHT, WIDTH, heat_map
@@ -159,7 +159,7 @@ def timeline(trace: RegionTrace, workers: int = 24) -> alt.Chart:
         workers: The most workers to show, evenly spaced among them all; 24 by default.
     """
     regions = trace.regions.query("region != 'worker'")
-    earliest = _of_some_workers(regions, workers).nsmallest(MOST_TIMELINE_REGIONS, "start_us")
+    earliest = _of_some_workers(regions, whole("workers", workers, 1)).nsmallest(MOST_TIMELINE_REGIONS, "start_us")
     data = earliest.sort_values("depth")  # so that a region is drawn over the one around it
     data = data.assign(end_us=data["start_us"] + data["duration_us"])
     colours = _region_colours(data["region"])

@@ -40,6 +40,10 @@ def label(name: str) -> str:
     return _LABELS.get(name, name.replace("_", " ") if name.islower() else name)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
 def value_label(name: str, value: Any) -> str:
     if isinstance(value, tuple):
         return " x ".join(map(str, value))
@@ -74,7 +78,11 @@ def _kinds_of_row(table: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def origin(table: pd.DataFrame) -> str:
-    """Whether a table was measured, recorded or emulated, and on what."""
+    """Whether a table was measured, recorded or emulated, and on what.
+
+    Args:
+        table: Results, as from `sweep` or `study`.
+    """
     return provenance_of(_kinds_of_row(table))[0]
 
 

@@ -20,14 +20,13 @@ from .data.snapshots import LIVE
 from .machine import Machine
 from .messages import Call, Done, Entered, Message, Need, Phase, Raised, Reply, Request
 from .runner import Runner
+from .surroundings import Surroundings, device_variables, import_paths, settings_among
 
 START_TIMEOUT_S = 120
 COMPILE_TIMEOUT_S = 300
 # After a stop, a row that is about to finish may: that spares a restart.
 STOP_GRACE_S = 0.3
 _POLL_S = 0.02
-# A worker reads these once, so a change needs a new one.
-_RESTART_PREFIXES = (b"TOOLKIT_", b"CUDA_", b"HIP_", b"ROCR_", b"ROCM_", b"HSA_", b"GPU_", b"CUPY_")
 # The caller's import path, but not its main script.
 _START = "import sys; sys.path[:] = sys.argv[5:]; from toolkit.worker.serve import serve; serve(*sys.argv[1:5])"
 
@@ -63,15 +62,16 @@ class Worker:
         self.executor = ThreadPoolExecutor(1, "toolkit-worker")
         self._arguments = f"{runner.__module__}:{runner.__qualname__}", str(device_index)
         self._process: subprocess.Popen[bytes] | None = None
-        self._environment: dict[bytes, bytes] = {}
+        self._environment: dict[str, str] = {}
+        self._session = ""
+        self._surroundings: Surroundings | None = None  # for the process to take over with the next call
         self._machine: Machine | None = None
 
     def _start(self) -> Machine:
         self.kill()
         ours, theirs = socket.socketpair()
         with theirs:
-            package_root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-            paths = [*map(os.path.abspath, sys.path), package_root]
+            paths = import_paths()
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _START, str(theirs.fileno()), str(os.getpid()), *self._arguments, *paths],
                 pass_fds=[theirs.fileno()],
@@ -101,16 +101,21 @@ class Worker:
 
     def machine(self) -> Machine:
         """What the process runs on, starting or restarting it if need be."""
-        environment = {name: os.environb[name] for name in os.environb if name.startswith(_RESTART_PREFIXES)}
+        environment = device_variables()
         is_alive = self._process is not None and self._process.poll() is None
         if self._machine is None or not is_alive or environment != self._environment:
             self._environment = environment
             try:
-                self._machine = self._start()
+                self._machine = self._start()._replace(variables=settings_among(environment))
             except BaseException:
                 self.kill()
                 raise
         return self._machine
+
+    def work_for(self, session: str) -> None:
+        """With each new session the process catches up with this one, and tries again what had failed."""
+        if session != self._session:
+            self._session, self._surroundings = session, Surroundings.here()
 
     def _ending(self) -> str:
         assert self._process
@@ -133,7 +138,8 @@ class Worker:
             self.machine()
         clock = _Clock(timeout_s, stop)
         try:
-            self._channel.send(Call(request, {reference.key for reference in LIVE.valuerefs()}))
+            surroundings, self._surroundings = self._surroundings, None
+            self._channel.send(Call(request, {reference.key for reference in LIVE.valuerefs()}, surroundings))
             outcome = self._outcome(clock, on_known)
         except (EOFError, ConnectionError):
             failure = CompileError if clock.phase == "compiling" else Crashed

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import inf
 from numbers import Real
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..geometry.device import DeviceSpec
 from ..geometry.validate import one_of
@@ -22,6 +22,7 @@ class Machine(NamedTuple):
     device: DeviceSpec | None = None
     twins: tuple[int, ...] = (0,)  # the indices of this node's GPUs of the same kind
     max_shared_bytes: int = 0  # the most LDS that a block may have
+    variables: tuple[tuple[str, str], ...] = ()  # of the environment, that can change how a kernel runs
 
     @property
     def gpu(self) -> DeviceSpec:
@@ -45,6 +46,7 @@ class Settings:
     precision_us: float = PRECISION_US
     best_us: float = inf  # the best time so far, beside which a far slower configuration is not repeated
     observers: "tuple[Observer, ...]" = ()
+    precedent: tuple[str, dict[str, Any]] | None = None  # the `reference` and knobs of an earlier row of the problem
 
     def __post_init__(self) -> None:
         one_of("cache", self.cache, ("warm", "cold"))

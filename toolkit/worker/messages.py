@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
+from .surroundings import Surroundings
+
 Reply = TypeVar("Reply")
 # Each has its own time limit. "waiting" is for the GPU's lock or the user's own Python, and has none.
 Phase = Literal["compiling", "waiting", "running"]
@@ -22,6 +24,7 @@ class Call:
 
     request: Request[Any]
     live_tokens: set[str]
+    surroundings: Surroundings | None  # with the first call of a session
 
 
 @dataclass(frozen=True)

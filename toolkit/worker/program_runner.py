@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from ..runtime import gpu_lock
+from ..runtime.timing import gpu_lock
 from .channel import Channel
 from .machine import Machine
 from .messages import Request

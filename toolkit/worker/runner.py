@@ -15,5 +15,8 @@ class Runner:
     def keep_only(self, tokens: set[str]) -> None:
         """Drop whatever is held for snapshots other than these."""
 
+    def forget_failures(self) -> None:
+        """A new sweep has begun, and whatever failed for the last one may have been mended."""
+
     def release_memory(self) -> None:
         """Give spare memory back, as no request has come for a while."""

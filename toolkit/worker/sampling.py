@@ -14,6 +14,8 @@ DROP_FACTOR, DROP_ABOVE_US = 20, 5_000
 
 
 class Summary(NamedTuple):
+    """What some samples come to."""
+
     median: float
     noise: float  # the relative standard deviation that the quartiles imply; NaN for one sample
     samples: int

@@ -65,6 +65,9 @@ def serve(descriptor: str, parent_pid: str, runner_name: str, device_index: str)
             runner.keep_only(call.live_tokens)
             outcome: Done | Raised
             try:
+                if call.surroundings:
+                    call.surroundings.adopt()
+                    runner.forget_failures()
                 outcome = Done(call.request.answer(runner))
             except Exception as error:
                 outcome = Raised(_portable(error))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ...geometry.validate import ceil_div, extent, whole
 from ...runtime.kernel import Dim3
-from ...worker.data.config import Derived
+from ...worker.data.config import value_for
 
 # Kernel Tuner's names for a block's sides. As knobs they set the block, and as macros they follow it.
 BLOCK_AXES = ("block_size_x", "block_size_y", "block_size_z")
@@ -63,7 +63,7 @@ def sides_of(block: Dim3) -> dict[str, int]:
 
 def block_of(launch: Launch, values: Mapping[str, Any]) -> Dim3:
     return extent(
-        "block_size", values["block_size"] if launch.block_size is None else Derived(launch.block_size)(values)
+        "block_size", values["block_size"] if launch.block_size is None else value_for(launch.block_size, values)
     )
 
 
@@ -71,7 +71,7 @@ def grid_of(launch: Launch, values: Mapping[str, Any], block: Dim3, size: Dim3 |
     """None if nothing sets the grid, and there is no size for it to cover."""
     device = values["device"]
     if launch.blocks is not None:
-        return extent("blocks", Derived(launch.blocks)(values))
+        return extent("blocks", value_for(launch.blocks, values))
     if values.get("blocks_per_cu"):
         return (values["blocks_per_cu"] * device.count(),)
     if values.get("vcores_per_wgp"):
@@ -84,4 +84,4 @@ def grid_of(launch: Launch, values: Mapping[str, Any], block: Dim3, size: Dim3 |
 
 
 def shared_bytes_of(launch: Launch, usual: Any, values: Mapping[str, Any]) -> int:
-    return whole("shared_bytes", Derived(usual if launch.shared_bytes is None else launch.shared_bytes)(values))
+    return whole("shared_bytes", value_for(usual if launch.shared_bytes is None else launch.shared_bytes, values))

@@ -179,4 +179,4 @@ class Planner:
         covering = self._plan({name: None if name in GRID_KNOBS else value for name, value in config.items()}, device)
         inputs = {path: each for path, each in buffers(plan.arguments).items() if path not in plan.outputs}
         nan_inputs = tuple(path for path, each in inputs.items() if isinstance(each, Snapshot) and each.has_nan)
-        return plan._replace(covering=covering, nan_inputs=nan_inputs)
+        return plan._replace(covering=covering._replace(nan_inputs=nan_inputs))

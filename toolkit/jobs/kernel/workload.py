@@ -6,14 +6,16 @@ from contextlib import suppress
 from math import prod
 from typing import Any
 
+from ...geometry.device import DeviceSpec
 from ...geometry.validate import extent
 from ...results.rows import COLUMNS, Row
-from ...runtime.errors import Infeasible, KernelError
+from ...runtime.errors import Crashed, Infeasible, KernelError, TimedOut, Wrong
 from ...runtime.kernel import Dim3
 from ...worker.data.config import Config, Derived
-from ...worker.data.snapshots import freeze_functions
+from ...worker.data.functions import freeze_functions
 from ...worker.handle import Worker
-from ...worker.kernel.measurement import Compiled
+from ...worker.kernel.measurement import Compiled, Measured, Relaunching
+from ...worker.kernel.plan import Plan
 from ...worker.kernel.requests import Measure, Precompile
 from ...worker.kernel.runner import KernelRunner
 from ...worker.machine import Machine, Settings
@@ -22,6 +24,7 @@ from ..constraints import Constraints
 from ..job import Job
 from ..knobs import Knob, Knobs
 from .describe import describe_launch, describe_resources
+from .identity import problem_id, problem_knobs, version_id
 from .knob_rules import USUAL_VALUES, KnobRules, require_one_grid_knob
 from .launches import Launch, collapsed, listed
 from .planner import Planner
@@ -114,6 +117,8 @@ class Workload(Job):
         self._rules = KnobRules(planner)
         self._declare(knobs or {}, constraints)
         self._take_functions(check, metrics or {})
+        self._version_id = version_id(planner)
+        self._may_relaunch = True
 
     def _declare(self, knobs: Mapping[str, Any], constraints: Constraints) -> None:
         super().__init__(
@@ -166,6 +171,16 @@ class Workload(Job):
         except Infeasible as error:
             return str(error)
 
+    def refresh(self) -> None:
+        self.planner.size.forget_if_changed()
+        self.planner.arguments.forget_if_changed()
+
+    def problem_knobs(self, config: Knobs, machine: Machine) -> list[str]:
+        try:
+            return problem_knobs(self.planner, config, self.planner.plan(config, machine.gpu))
+        except Infeasible:
+            return super().problem_knobs(config, machine)
+
     def precompile(self, configs: list[Knobs], worker: Worker) -> None:
         machine, variants = worker.machine(), set()
         for config in configs:
@@ -176,22 +191,49 @@ class Workload(Job):
             with suppress(KernelError):  # the row that needs the variant will meet the same failure
                 worker.call(Precompile(list(variants)))
 
+    def _with_precedent(self, plan: Plan, settings: Settings, device: DeviceSpec) -> Plan:
+        if plan.covering is None or settings.precedent is None:
+            return plan
+        label, config = settings.precedent
+        covering = self.planner.plan(config, device).covering
+        return plan._replace(precedent=covering and (label, covering))
+
+    def _measured(
+        self, plan: Plan, worker: Worker, settings: Settings, stop: threading.Event | None, row: Row
+    ) -> Measured:
+        """If the kernel fails after it was given its own results, it is measured again and never given them."""
+        device, was_relaunched = worker.machine().gpu, False
+
+        def note(known: Compiled | Relaunching) -> None:
+            nonlocal was_relaunched
+            if isinstance(known, Relaunching):
+                was_relaunched = True
+            else:
+                row.update(describe_resources(plan, known.resources, device))
+                row.update(timer=known.timer, offset_us=known.offset_us)
+
+        try:
+            request = Measure(plan._replace(may_relaunch=self._may_relaunch), settings)
+            return worker.call(request, settings.timeout_s, stop, note)
+        except (Crashed, TimedOut, Wrong):
+            if not was_relaunched:
+                raise
+        measured = worker.call(Measure(plan._replace(may_relaunch=False), settings), settings.timeout_s, stop, note)
+        self._may_relaunch = False
+        return measured
+
     def measure(
         self, config: Knobs, worker: Worker, settings: Settings, stop: threading.Event | None, row: Row
     ) -> None:
         device = worker.machine().gpu
-        row |= {"checked": self.planner.is_checked, "cache": settings.cache}
+        row |= {"checked": self.planner.is_checked, "cache": settings.cache, "version_id": self._version_id}
         plan = self.planner.plan(config, device)
+        problem = problem_knobs(self.planner, config, plan)
+        row |= {"problem_knobs": " ".join(problem), "problem_id": problem_id(self.planner, plan, problem)}
         row |= describe_launch(plan, device)
-
-        def note_compiled(compiled: Compiled) -> None:
-            row.update(
-                describe_resources(plan, compiled.resources, device), timer=compiled.timer, offset_us=compiled.offset_us
-            )
-
-        measured = worker.call(Measure(plan, settings), settings.timeout_s, stop, note_compiled)
+        measured = self._measured(self._with_precedent(plan, settings, device), worker, settings, stop, row)
         time_us, noise, samples = measured.time_us
-        row |= {"time_us": time_us, "noise": noise, "samples": samples, "reason": " ".join(measured.notes)}
+        row |= {"time_us": time_us, "noise": noise, "samples": samples, "reason": "; ".join(measured.notes)}
         if plan.config["size"] is not None:
             row["items_per_s"] = prod(extent("size", plan.config["size"], 0)) / time_us * 1e6
         row |= measured.columns

@@ -97,6 +97,8 @@ class Toolchain(NamedTuple):
             options = [f"--offload-arch={arch}"]
         else:
             options = [f"-arch={arch}", "--device-as-default-execution-space"]
+            if self.version >= (12, 9):
+                options.append("--no-cache")  # NVRTC's own gives one binary for --ftz=true and --ftz=false
         source = unit.variant.source
         headers = re.findall(r"^#include <(.*)>", unit.text, re.MULTILINE)
         folders = [*(source.options.folders if unit.libraries else ()), *self.folders]

@@ -214,7 +214,7 @@ def _with_shape(table: pd.DataFrame) -> pd.DataFrame:
         shapes.append(by_payload[payload] if is_reduction else mode.replace("_", "-"))
     table = table.drop(columns=own_knobs, errors="ignore")
     table.insert(0, "shape", shapes)
-    return table.assign(knob_names="shape items blocks block_size wave_size")
+    return table.assign(knob_names="shape items blocks block_size wave_size", problem_knobs="shape items")
 
 
 def openmp_sweep(

@@ -14,6 +14,7 @@ from ...jobs.kernel.knob_rules import USUAL_VALUES
 from ...jobs.kernel.launches import Launch
 from ...jobs.kernel.workload import Workload
 from ...jobs.knobs import Knob
+from ...results.problems import require_one_problem
 from ...runtime.source.files import shipped
 from ...worker.data.config import Config
 from ...worker.data.values import Scratch
@@ -86,6 +87,7 @@ def rccl_losses(table: pd.DataFrame) -> pd.DataFrame:
     if table.duplicated(["UNROLL", "channels"]).any():
         raise ValueError("the table varies more than UNROLL and channels: select one message size, block and wave size")
     good = table[table["status"] == "ok"]
+    require_one_problem(good)
     rows = []
     for channels, group in good.groupby("channels"):
         times_us = group.set_index("UNROLL")["time_us"]

@@ -102,6 +102,7 @@ def task_scheduler(
     spill_size = 1 << spawned.bit_length() if spawns else 1
 
     def ran_exactly_once(c: Config) -> None:
+        """Each task ran once."""
         done, checksum, _, lost, _ = c.tk_ledger.tolist()
         assert not lost, f"more tasks were spawned than spawned={spawned} allows"
         assert done == tasks + spawned, f"{done} tasks ran, where tasks + spawned is {tasks + spawned}"
@@ -185,28 +186,31 @@ def vcore_limits(table: pd.DataFrame) -> dict[str, int]:
 def vcore_advice(table: pd.DataFrame) -> str:
     """The best vcoresPerWgp in a sweep of the scheduler, as a setting only where it is safe for the real library.
 
-    That takes the shared queue, measured just now on an AMD GPU, at or below the clamped rule's ceiling.
+    Only the shared queue, which is hipThreads' own, at the native wave size counts. A setting must also have been
+    measured just now on an AMD GPU, at or below the clamped rule's ceiling.
 
     Args:
         table: A sweep of `scheduler` or `task_scheduler` over `vcores_per_wgp`, on one device.
     """
-    limits = vcore_limits(table)
-    live_amd = (table["backend"] == "rocm").all() and "recorded" not in table
-    faithful = (table["QUEUE"] == "shared") & (table["wave_mode"] == "native") & (table["status"] == "ok")
-    safe = table[faithful & (table["vcores_per_wgp"] <= limits.get("clamped ceiling", 0))]
-    if live_amd and len(safe):
+    if (table["backend"] == "emulator").all():
+        return "These times are emulated, so they name no best value."
+    faithful = table[(table["QUEUE"] == "shared") & (table["wave_mode"] == "native") & (table["status"] == "ok")]
+    if faithful.empty:
+        return "No row is ok with hipThreads' own queue at the native wave size: sweep with QUEUE='shared'."
+    ceiling = vcore_limits(table).get("clamped ceiling", 0)
+    safe = faithful[faithful["vcores_per_wgp"] <= ceiling]
+    is_live_amd = (table["backend"] == "rocm").all() and "recorded" not in table
+    if is_live_amd and len(safe):
         row = best(safe)
         value = row["vcores_per_wgp"]
         return (
             f"export {VARIABLE}={value}  # or build with -DHIPTHREADS_DEFAULT_VCORES_PER_WGP={value}; measured on "
-            f"{row['device']} with the shared queue, up to the clamped ceiling of {limits['clamped ceiling']}"
+            f"{row['device']} with the shared queue, up to the clamped ceiling of {ceiling}"
         )
-    row = best(table)
-    if row["backend"] == "emulator":
-        return "These times are emulated, so they name no best value."
+    row = best(faithful)
     return (
-        f"The model's optimum on {row['device']} is {row['vcores_per_wgp']} vcores per WGP, with the {row['QUEUE']} "
-        "queue. That is no setting for hipThreads, which can hang where the model does not: sweep a tk.Program."
+        f"The model's optimum on {row['device']} is {row['vcores_per_wgp']} vcores per WGP, with the shared queue. "
+        "That is no setting for hipThreads, which can hang where the model does not: sweep a tk.Program."
     )
 
 

@@ -1,15 +1,12 @@
-"""Frozen copies of a workload's arrays and functions, which a worker fetches once by token."""
+"""Frozen copies of a workload's data, which a worker fetches once by token."""
 
 import hashlib
-import io
 import sys
-import types
 import uuid
 import weakref
 from functools import cached_property
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from ...runtime.bfloat16 import BFLOAT16
@@ -77,7 +74,8 @@ class Snapshot:
         return self._as_given
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _revive, (self.memory, self.layout, self.given_layout, self.token)
+        known = {name: value for name, value in vars(self).items() if name == "digest"}
+        return _revive, (self.memory, self.layout, self.given_layout, self.token), known
 
     @property
     def array(self) -> Array:
@@ -92,6 +90,11 @@ class Snapshot:
         return digest_of(self.layout, hashlib.sha256(self.memory.data).hexdigest())
 
     @cached_property
+    def sampled_digest(self) -> str:
+        """Quick for any size, and enough to tell one problem's data from another's."""
+        return digest_of(self.layout, sample_of(self.memory))
+
+    @cached_property
     def has_nan(self) -> bool:
         return has_some_nan(self.dtype, self.memory)
 
@@ -100,25 +103,9 @@ def _revive(memory: Array, layout: Layout, given_layout: Layout, token: str) -> 
     return LIVE.get(token) or Snapshot(memory, layout, given_layout, token)
 
 
-class _Fingerprinter(cloudpickle.Pickler):
-    """Pickles a function by what it does, leaving out the file name, which differs for each run of a cell."""
-
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, types.CodeType):
-            return tuple, ((value.co_code, value.co_consts, value.co_names),)
-        if isinstance(value, frozenset | set):
-            return list, (sorted(value, key=repr),)
-        return super().reducer_override(value)
-
-
-def freeze_functions(functions: dict[str, Any]) -> Snapshot:
-    """Functions as bytes, so that those from a notebook cell reach the worker with the values they refer to."""
-    snapshot = Snapshot(np.frombuffer(cloudpickle.dumps(functions), np.uint8))
-    stable = io.BytesIO()
-    # A function in a module is pickled by name, so its code is added.
-    _Fingerprinter(stable).dump([(name, f, getattr(f, "__code__", None)) for name, f in functions.items()])
-    snapshot.digest = hashlib.sha256(stable.getbuffer()).hexdigest()
-    return snapshot
+def sample_of(array: Array) -> bytes:
+    """Some thousands of an array's elements. The odd step keeps it from picking one column."""
+    return array.flat[:: array.size // 4096 | 1].tobytes()
 
 
 def digest_of(*parts: Any) -> str:

@@ -5,18 +5,36 @@ from collections import deque
 from typing import NamedTuple
 
 from ...runtime.backend import Backend
-from ..data.comparison import parts_for, spaced_sample
+from ..data.comparison import parts_for
 from ..data.layout import Layout
-from ..data.snapshots import Snapshot
+from ..data.values import Scratch
 from .trial import Trial, Wanted
 
 
-class _Answer(NamedTuple):
+class Answer(NamedTuple):
     """What some covering launch gave."""
 
     label: str
     layouts: dict[str, Layout]
     wanted: dict[str, Wanted]
+    rule: object  # the tolerances that `wanted` was made with
+
+
+def results_of(covering: Trial, trial: Trial) -> tuple[list[str], list[str]]:
+    """The arrays that hold results, given that `covering` has just run; and the others that should be the same.
+
+    A `Scratch` may be work space whose contents follow the grid, so it counts only if nothing else was written.
+    """
+    outputs = [path for path in covering.mutable if path in covering.plan.outputs]
+    scratch = [path for path in covering.mutable if isinstance(covering.buffers[path], Scratch) and path not in outputs]
+    given = [path for path in covering.mutable if path not in (*outputs, *scratch)]
+    for path in (*outputs, *given):
+        if covering.buffers[path].layout != trial.buffers[path].layout:
+            raise ValueError(f"{path}'s shape depends on the grid: make it a tk.Scratch, or give expect=")
+    changed = covering.changed(set(given))
+    results = [*outputs, *(path for path in given if path in changed)]
+    results = results or [path for path in scratch if covering.buffers[path].layout == trial.buffers[path].layout]
+    return results, [path for path in given if path not in changed]
 
 
 class CoveringAnswers:
@@ -24,35 +42,36 @@ class CoveringAnswers:
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._recent: deque[_Answer] = deque(maxlen=2)
+        self._recent: deque[Answer] = deque(maxlen=3)
 
     def clear(self) -> None:
         self._recent.clear()
 
-    def wanted_from(self, covering: Trial, trial: Trial) -> dict[str, Wanted]:
-        """What `trial` should leave in its arrays, given that `covering` has just run."""
-        wanted = {}
-        for path in covering.mutable:
-            buffer = covering.buffers[path]
-            if not isinstance(buffer, Snapshot) and path not in covering.plan.outputs:
-                continue
-            if buffer.layout != trial.buffers[path].layout:
-                raise ValueError(f"{path}'s shape depends on the grid: make it a tk.Scratch, or give expect=")
-            data = covering.arrays[path].data
-            sample = self._backend.to_host(spaced_sample(data, buffer.dtype.itemsize))
-            parts = parts_for(buffer.dtype, sample, *covering.plan.tolerance)
-            allow_nan = path in trial.plan.nan_inputs
-            parts = tuple(part._replace(tolerance=part.tolerance._replace(allow_nan=allow_nan)) for part in parts)
-            wanted[path] = Wanted(data, parts)
-        return wanted
+    def __contains__(self, label: str) -> bool:
+        return any(known.label == label for known in self._recent)
 
-    def label(self, covering: Trial, wanted: dict[str, Wanted]) -> str:
-        layouts = {path: covering.buffers[path].layout for path in wanted}
-        for known in self._recent:
-            if known.layouts == layouts and not covering.difference(known.wanted):
-                return known.label
-        digest = hashlib.sha256()
-        for data, _ in wanted.values():
-            digest.update(self._backend.to_host(data).data)
-        self._recent.append(_Answer(digest.hexdigest()[:12], layouts, wanted))
-        return self._recent[-1].label
+    def _new_answer(self, covering: Trial, layouts: dict[str, Layout], rule: object) -> Answer:
+        digest, wanted = hashlib.sha256(), {}
+        for path, layout in layouts.items():
+            data = covering.arrays[path].data
+            memory = self._backend.to_host(data)
+            digest.update(memory.data)
+            allow_nan = path in covering.plan.nan_inputs
+            parts = tuple(
+                part._replace(tolerance=part.tolerance._replace(allow_nan=allow_nan))
+                for part in parts_for(memory, layout, *covering.plan.tolerance)
+            )
+            wanted[path] = Wanted(data, parts)
+        return Answer(digest.hexdigest()[:12], layouts, wanted, rule)
+
+    def answer_of(self, covering: Trial, paths: list[str], label: str | None = None) -> Answer:
+        """The known answer that `covering`, which has just run, agrees with; or else its own. It may be labelled."""
+        layouts = {path: covering.buffers[path].layout for path in paths}
+        rule = covering.plan.tolerance, covering.plan.nan_inputs
+        for known in reversed(self._recent):
+            is_alike = (known.layouts, known.rule) == (layouts, rule) and label in (None, known.label)
+            if is_alike and not covering.difference(known.wanted):
+                return known
+        answer = self._new_answer(covering, layouts, rule)
+        self._recent.append(answer._replace(label=label or answer.label))
+        return self._recent[-1]

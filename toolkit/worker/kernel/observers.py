@@ -1,12 +1,11 @@
 """What is read from a configuration besides its time."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from ..data.config import Config
+from .checks import Function, value_of
 from .trial import Trial
 
 
@@ -33,7 +32,7 @@ class WrittenArrays(Observer):
 class Metrics(Observer):
     """A workload's own metrics, each a column."""
 
-    functions: Mapping[str, Callable[[Config], Any]]
+    functions: Mapping[str, Function]
 
     def afterwards(self, trial: Trial) -> dict[str, Any]:
-        return {name: np.asarray(metric(Config(trial))).item() for name, metric in self.functions.items()}
+        return {name: value_of(name, metric, Config(trial)) for name, metric in self.functions.items()}

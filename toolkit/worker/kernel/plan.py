@@ -10,6 +10,8 @@ from ..data.values import leaves
 
 
 class Step(NamedTuple):
+    """One launch."""
+
     kernel: str
     arguments: tuple[str, ...]
     grid: Dim3
@@ -18,11 +20,15 @@ class Step(NamedTuple):
 
 
 class Expected(NamedTuple):
+    """What an array should hold, and how to compare the two."""
+
     snapshot: Snapshot
     parts: tuple[Part, ...]
 
 
 class Plan(NamedTuple):
+    """What to compile, launch and check."""
+
     variant: Variant
     steps: tuple[Step, ...]
     arguments: dict[str, Any]  # and symbols, as in values.py
@@ -34,6 +40,9 @@ class Plan(NamedTuple):
     hint: str = ""  # what else to consider if the result is wrong
     covering: "Plan | None" = None  # stands in for a reference where there is none
     nan_inputs: tuple[str, ...] = ()
+    # An earlier row's `reference` and covering launch, so that answers which agree share a label in any process.
+    precedent: "tuple[str, Plan] | None" = None
+    may_relaunch: bool = True  # on what the kernel itself wrote, to warm the caches
 
     def fingerprint(self) -> str:
         """Changes with the source, the launch, the data and the checks."""
@@ -42,4 +51,5 @@ class Plan(NamedTuple):
         ]
         expected = [(name, want.snapshot.digest, want.parts) for name, want in self.expected.items()]
         checks = self.outputs, expected, self.functions and self.functions.digest, self.tolerance
-        return digest_of(self.variant, self.steps, arguments, checks, self.covering and self.covering.steps)
+        launches = self.steps, self.covering and self.covering.steps
+        return digest_of(self.variant, launches, self.config["size"], arguments, checks)

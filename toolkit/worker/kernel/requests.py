@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ...runtime.errors import Infeasible
+from ...runtime.errors import Infeasible, KernelError
 from ...runtime.kernel import Resources
 from ...runtime.variant import Variant
 from ..machine import Settings
@@ -24,7 +24,8 @@ class Precompile(Request[None]):
     def answer(self, runner: KernelRunner) -> None:
         def compile_one(variant: Variant) -> None:
             runner.backend.make_current()
-            runner.backend.try_compile(variant)
+            with suppress(KernelError):
+                runner.backend.module(variant)
 
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             list(pool.map(compile_one, self.variants))

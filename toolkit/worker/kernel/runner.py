@@ -4,11 +4,12 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
-from ...runtime import gpu_lock
 from ...runtime.choice import select_backend
 from ...runtime.gpu import Gpu
 from ...runtime.service import Service
-from ...runtime.timers import GpuTimer, HostTimer
+from ...runtime.timing import gpu_lock
+from ...runtime.timing.throttling import Throttling
+from ...runtime.timing.timers import GpuTimer, HostTimer
 from ..channel import Channel
 from ..machine import Machine
 from ..runner import Runner
@@ -30,7 +31,9 @@ class KernelRunner(Runner):
         self.timer: GpuTimer | HostTimer = HostTimer()
         # A context in which no other worker on this machine uses the device.
         self.lock: Callable[[], AbstractContextManager[None]] = nullcontext
+        self.throttle_cause: Callable[[], str] = str
         if isinstance(backend, Gpu):
+            self.throttle_cause = Throttling(backend.device.vendor, backend.bus_id).cause
             self.lock = partial(gpu_lock.one_gpu, backend.bus_id)
             with self.lock():
                 self.timer = GpuTimer(backend, self.service)
@@ -43,6 +46,9 @@ class KernelRunner(Runner):
         self.uploads.keep_only(tokens)
         if not tokens:
             self.covering_answers.clear()
+
+    def forget_failures(self) -> None:
+        self.backend.forget_failures()
 
     def release_memory(self) -> None:
         self.backend.release_memory()

@@ -1,8 +1,8 @@
 """One plan made ready on the device: its own copy of every array, and launches bound to them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from functools import partial
-from math import prod
+from math import gcd, prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from ...runtime.bfloat16 import readable
 from ...runtime.errors import Crashed, Infeasible, Wrong
 from ...runtime.kernel import Module, Symbol
 from ...runtime.service import Guarded, Pair, Part, Service
-from ..data.comparison import numbers_of
+from ..data.comparison import differing, numbers_of
 from ..data.layout import Array
 from ..data.snapshots import Snapshot
 from ..data.values import Buffer, buffers, map_leaves
@@ -36,6 +36,7 @@ class Trial(Mapping[str, Any]):
 
     def __init__(self, plan: Plan, module: Module, service: Service, uploads: Uploads) -> None:
         self.plan, self._service, self._backend = plan, service, service.backend
+        self._uploads = uploads
         self.facts = dict(plan.config)
         self.buffers = buffers(plan.arguments)
         self.arrays = {path: service.allocate(each.layout.size_bytes) for path, each in self.buffers.items()}
@@ -97,7 +98,7 @@ class Trial(Mapping[str, Any]):
         for path in self.arrays.keys() - self.mutable:
             resetter(path, FIRST_POISON)()
         self._array_resets = {
-            poison: [resetter(path, poison) for path in self.mutable] for poison in (FIRST_POISON, TIMED_POISON)
+            poison: {path: resetter(path, poison) for path in self.mutable} for poison in (FIRST_POISON, TIMED_POISON)
         }
 
     def _set_symbol(self, name: str, symbol: Symbol, source_address: int, size_bytes: int) -> None:
@@ -114,19 +115,27 @@ class Trial(Mapping[str, Any]):
         if name in self.mutable and source_address == self._backend.address(self.arrays[name].data):
             self._read_backs.append(partial(self._backend.copy, source_address, symbol.address, size_bytes))
 
-    def restore(self, poison: int) -> None:
-        for reset in (*self._array_resets[poison], *self._resets):
+    def restore(self, poison: int, paths: Iterable[str] | None = None) -> None:
+        """Put back some or all of the arrays that the kernel may write, and all else that it may."""
+        for path in self.mutable if paths is None else paths:
+            self._array_resets[poison][path]()
+        for reset in self._resets:
             reset()
 
-    def warmers(self) -> list[Action]:
-        """What brings restored arrays back to where a launch would have left them, if the cache has room.
+    def reader(self, path: str) -> Action:
+        """What reads an array from all over the device."""
+        return self._service.reader(self.arrays[path].data, passes=4)
 
-        Restoring writes a line from one CU, but a cache in several parts keeps a copy near each CU that reads it.
-        """
-        restored = [self.arrays[path].data for path in self.mutable]
-        needed_bytes = sum(data.nbytes for data in (*restored, *(array.data for array in self.arrays.values())))
-        fits = needed_bytes <= 0.75 * self._backend.cache_bytes
-        return [self._service.reader(data, passes=4) for data in restored if fits and data.nbytes >= 2**20]
+    def changed(self, paths: Set[str]) -> set[str]:
+        """Those of these arrays that no longer hold what was uploaded. One that had no upload is among them."""
+        pairs = {}
+        for path in paths:
+            buffer, data = self.buffers[path], self.arrays[path].data
+            if isinstance(buffer, Snapshot):
+                word = np.dtype(f"u{gcd(data.nbytes, 8)}")
+                pairs[path] = Pair(data, self._uploads.array(buffer), word.itemsize, Part("", 0, word, 1))
+        found = self._service.inspect([], list(pairs.values()))[1] if pairs else []
+        return set(paths) - {path for path, (count, _) in zip(pairs, found, strict=True) if not count}
 
     def run(self) -> None:
         for launch in self._launches:
@@ -142,14 +151,22 @@ class Trial(Mapping[str, Any]):
             for part in want.parts
         ]
         guarded = self.arrays | self._tables
-        overrun, differing = self._service.inspect(list(guarded.values()), [pair for _, pair in pairs])
+        overrun, found = self._service.inspect(list(guarded.values()), [pair for _, pair in pairs])
         if any(overrun):
             path = list(guarded)[overrun.index(True)].partition(" ")[0]
             raise Crashed(f"a write outside {path}, into the guard band beside it")
-        for (path, pair), (count, element) in zip(pairs, differing, strict=True):
+        for (path, pair), (count, element) in zip(pairs, found, strict=True):
+            if count and pair.part.tolerance.groups:
+                count, element = self._judged_on_host(path, pair)
             if count:
                 return self._described(path, pair, count, element)
         return None
+
+    def _judged_on_host(self, path: str, pair: Pair) -> tuple[int, int]:
+        """How many elements differ by the scale of their own group, and the index of one."""
+        got, want = self._backend.to_host(pair.got), self._backend.to_host(pair.want)
+        batches = list(differing(pair.part, got, want, self.buffers[path].layout))
+        return sum(map(len, batches)), int(batches[-1][-1]) if batches else 0
 
     def _described(self, path: str, pair: Pair, count: int, element: int) -> str:
         layout, part = self.buffers[path].layout, pair.part
@@ -164,10 +181,14 @@ class Trial(Mapping[str, Any]):
             found = f"is {numbers_of(part, got).squeeze()!s}, not {numbers_of(part, want).squeeze()!s}"
         return f"{path}{layout.subscript(element)}{part.name} {found} ({count} of {prod(layout.shape)} differ)"
 
-    def verify(self) -> None:
-        if difference := self.difference(self.wanted):
-            unchecked = "; no reference was given, so this is against the covering launch" if self.plan.covering else ""
-            raise Wrong(difference + unchecked + self.plan.hint)
+    def require_const_unwritten(self) -> None:
+        """For when a result is wrong, since this would explain it."""
+        constant = {path for path, buffer in self.buffers.items() if isinstance(buffer, Snapshot)} - set(self.mutable)
+        if written := sorted(self.changed(constant - set(self.plan.outputs))):
+            raise Wrong(
+                f"the kernel wrote to {' and '.join(written)}, which it declares const. A const array is not restored "
+                "between launches: remove the const, or the cast that gets around it"
+            )
 
     def _fetched(self, path: str, value: Any) -> Any:
         if not isinstance(value, Buffer):

@@ -1,11 +1,11 @@
 """The snapshots that a worker holds on its device."""
 
-import pickle
 from collections.abc import Iterable
 from typing import Any
 
 from ...runtime.backend import Backend
 from ..channel import Channel
+from ..data.functions import thaw_functions
 from ..data.snapshots import Snapshot
 from ..messages import Need
 
@@ -29,7 +29,7 @@ class Uploads:
 
     def functions(self, snapshot: Snapshot) -> dict[str, Any]:
         if snapshot.token not in self._functions:
-            self._functions[snapshot.token] = pickle.loads(self._fetch(snapshot))
+            self._functions[snapshot.token] = thaw_functions(self._fetch(snapshot))
         return self._functions[snapshot.token]
 
     def keep_only(self, tokens: Iterable[str]) -> None:

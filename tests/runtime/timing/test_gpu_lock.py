@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from toolkit.runtime import gpu_lock
+from toolkit.runtime.timing import gpu_lock
 
 first, second = (partial(gpu_lock.one_gpu, bus_id) for bus_id in ("0000:01:00.0", "0000:02:00.0"))
 

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from toolkit.runtime import timers
+from toolkit.runtime.timing import timers
 from toolkit.runtime.service import Service
 
 pytestmark = pytest.mark.gpu

@@ -1,16 +1,17 @@
 """Time launches without Python's cost of making them. docs/timing.md gives the method."""
 
 import time
+from collections import deque
 from collections.abc import Callable
 from functools import cached_property, partial
 from math import inf
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .gpu import Gpu
-from .service import Service
+from ..gpu import Gpu
+from ..service import Service
 
 Action = Callable[[], None]
 
@@ -20,6 +21,17 @@ GATE_POLLS = 200_000
 MOST_STALLS = 5
 # The shortest time reported: about the resolution of an event.
 LEAST_US = 0.05
+# On a quiet GPU the clock never jumps by more than a microsecond or two.
+LEAST_JUMP_US = 20
+MOST_WAITS = 2000
+
+
+class Probe(NamedTuple):
+    """What one thread saw of the GPU's clock, which runs on while another process has its turn."""
+
+    passed_us: float
+    lost_us: float
+    longest_us: float  # with nothing lost
 
 
 class HostTimer:
@@ -37,9 +49,6 @@ class HostTimer:
             times_us.append((time.perf_counter() - start) * 1e6)
         return times_us
 
-    def flush_caches(self) -> None:
-        """A CPU's caches say nothing about a GPU's, so they are left alone."""
-
 
 class GpuTimer:
     """Events around a launch, queued behind a gate kernel that the host then opens.
@@ -52,9 +61,11 @@ class GpuTimer:
         self._backend, self._service, self._cuda = backend, service, backend.xp.cuda
         self._start, self._stop = self._cuda.Event(), self._cuda.Event()
         self._pinned = self._cuda.alloc_pinned_memory(64)
-        self._flags = np.frombuffer(self._pinned, np.uint32, 2)  # the open ticket; the last one that expired
+        self._flags = np.frombuffer(self._pinned, np.uint32, 3)  # tickets: the open, the expired and the begun
         self._flags[:] = 0
         self._gate_arguments = np.uint64(self._pinned.ptr), np.int32(GATE_POLLS)
+        self.cache_bytes = backend.cache_bytes
+        self._waits_us: deque[float] = deque(maxlen=MOST_WAITS)  # before each of the latest gated samples
         self.offset_us = 0.0
         self._gate_works = self._test_gate()
         self.label = "gated events" if self._gate_works else "plain events"
@@ -65,6 +76,17 @@ class GpuTimer:
         for _ in range(launches):
             self._service.kernels["empty"]((1,), (1,), ())
 
+    def _wait_for_gate(self, ticket: int) -> None:
+        """Note how long the GPU takes to reach it, which shows when it has other processes' work."""
+        start = time.perf_counter()
+        while not any(self._flags[2] == ticket for _ in range(1000)):
+            if self._stop.done:
+                break
+        self._waits_us.append((time.perf_counter() - start) * 1e6)
+
+    def waits_us(self, count: int) -> list[float]:
+        return list(self._waits_us)[-count:]
+
     def _time(self, run: Action, gated: bool) -> float | None:
         """In µs, or None if the gate gave up before the host was ready, so that the host's stall may be in it."""
         stream, ticket = self._cuda.get_current_stream(), self._flags[0] + 1
@@ -74,6 +96,8 @@ class GpuTimer:
             self._start.record(stream)
             run()
             self._stop.record(stream)
+            if gated:
+                self._wait_for_gate(ticket)
         finally:
             self._flags[0] = ticket
         self._stop.synchronize()
@@ -109,6 +133,30 @@ class GpuTimer:
             else:
                 times_us.append(max(time_us - self.offset_us, LEAST_US))
         return times_us
+
+    def _watch_clock(self, ticks: float, least_jump_ticks: float) -> tuple[Action, Any]:
+        """The launch, and the array in which it leaves a `Probe` in ticks."""
+        result = self._backend.xp.empty(3, np.uint64)
+        arguments = result, np.uint64(ticks), np.uint64(least_jump_ticks)
+        return partial(self._service.kernels["watch_clock"], (1,), (1,), arguments), result
+
+    @cached_property
+    def _ticks_per_us(self) -> float:
+        """Measured, since it differs by chip."""
+        ticks = 50_000
+        watch, _ = self._watch_clock(ticks, ticks)
+        watch()
+        return ticks / min(self.sample(self._empty, watch, 3))
+
+    def idle(self, time_us: float) -> Any:
+        """Hold the GPU for a while with one thread. It gives the array that `_watch_clock` does."""
+        launch, result = self._watch_clock(time_us * self._ticks_per_us, LEAST_JUMP_US * self._ticks_per_us)
+        launch()
+        return result
+
+    def watch(self, time_us: float) -> Probe:
+        """See how much of the next `time_us` goes to other processes."""
+        return Probe(*(self._backend.to_host(self.idle(time_us)) / self._ticks_per_us).tolist())
 
     @cached_property
     def _zeros(self) -> Any:

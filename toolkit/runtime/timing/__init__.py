@@ -1,0 +1,1 @@
+"""Timing launches on a GPU, and keeping others from disturbing that."""

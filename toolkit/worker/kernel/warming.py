@@ -1,0 +1,112 @@
+"""What comes before a warm sample, so that it finds the caches as a plain loop of launches leaves them.
+
+Restoring an array moves it and its saved copy through the cache, which changes the next launch's time. Only untimed
+launches undo that. They run on what the launch before them wrote, so they are used only where that changes no work.
+"""
+
+from collections.abc import Callable, Set
+from dataclasses import dataclass
+from functools import partial
+from statistics import median
+
+from ...runtime.timing.timers import GpuTimer
+from .trial import TIMED_POISON, Action, Trial
+
+# Restoring an array this small leaves the cache as it was. Counters and the heads of queues are among them.
+SMALL_BYTES = 256 * 1024
+# The arrays and their saved copies share the cache in peace up to this share of it. Beyond several times the
+# cache, little of what it held is of use.
+ROOMY_SHARE, FAR_BEYOND = 0.25, 4
+# Refilling the whole cache is under 2% of a kernel that takes a microsecond for each this many bytes of it.
+CACHE_BYTES_PER_US = 50_000
+# Two times from cold caches show the same work if they are this close.
+SAME_SHARE, SAME_US = 0.025, 0.25
+
+# Takes a number of samples, each after the action.
+Take = Callable[[int, Action], list[float]]
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """What to do before each sample, and whether that leaves every array as it was at the start."""
+
+    steps: list[Action]
+    restores_all: bool
+
+    def __call__(self) -> None:
+        for step in self.steps:
+            step()
+
+
+def restoring(trial: Trial, *then: Action) -> Preparation:
+    return Preparation([partial(trial.restore, TIMED_POISON), *then], restores_all=True)
+
+
+class Warmer:
+    """Chooses the preparation for a trial that has just run once.
+
+    `before_relaunch` is called before the kernel is first given its own results, which may make it fault or hang.
+    With none, it never is given them.
+    """
+
+    def __init__(self, trial: Trial, timer: GpuTimer, sample: Take, before_relaunch: Action | None) -> None:
+        self._trial, self._timer, self._sample, self._before_relaunch = trial, timer, sample, before_relaunch
+        self._cache_bytes = timer.cache_bytes
+        self._all_bytes = self._bytes_of(trial.arrays.keys())
+        self._large = {path for path in trial.mutable if self._bytes_of({path}) > SMALL_BYTES}
+        self._small = set(trial.mutable) - self._large
+
+    def _bytes_of(self, paths: Set[str]) -> int:
+        return sum(self._trial.arrays[path].data.nbytes for path in paths)
+
+    def _restore(self, paths: Set[str]) -> Action:
+        return partial(self._trial.restore, TIMED_POISON, paths)
+
+    def _on_fresh_data(self, updated: Set[str]) -> Preparation:
+        """Right for any kernel. A cache in several parts keeps a copy near each CU that reads, so all read."""
+        restore = self._restore(self._small | updated)
+        fits = self._all_bytes + self._bytes_of(updated) <= 0.75 * self._cache_bytes
+        readers = [self._trial.reader(path) for path in updated if fits]
+        return Preparation([restore, self._trial.run, restore, *readers], updated == self._large)
+
+    def _in_a_loop(self, updated: Set[str]) -> Preparation:
+        untimed = [self._trial.run, self._restore(self._small)]
+        return Preparation([self._restore(self._small | updated), *untimed, *untimed], restores_all=False)
+
+    def _does_the_same_work(self, fresh: Preparation, looped: Preparation) -> bool:
+        """With the caches flushed after each, only the data can make their times differ."""
+        times_us: tuple[list[float], list[float]] = [], []
+        for count in (2, 7):
+            for each, preparation in zip(times_us, (fresh, looped), strict=True):
+                each += self._sample(count, Preparation([preparation, self._timer.flush_caches], False))
+            fresh_us, looped_us = map(median, times_us)
+            if abs(looped_us - fresh_us) <= SAME_US + SAME_SHARE * fresh_us:
+                return True
+        return False
+
+    def _is_long(self, first_us: float) -> bool:
+        long_us = self._cache_bytes / CACHE_BYTES_PER_US
+        if first_us < long_us or first_us > 100 * long_us:
+            return first_us > long_us
+        return self._sample(1, restoring(self._trial))[0] > long_us  # the first launch's time includes loading it
+
+    def preparation(self, first_us: float) -> Preparation:
+        trial = self._trial
+        # An output is overwritten whatever it held, and an array that is left as it was needs no restoring.
+        candidates = self._large - set(trial.plan.outputs)
+        expected = candidates & trial.plan.expected.keys()
+        updated = expected | trial.changed(candidates - expected)
+        if self._is_long(first_us):
+            return restoring(trial)
+        if self._all_bytes > FAR_BEYOND * self._cache_bytes:
+            return Preparation([self._restore(self._small | updated)], updated == self._large)
+        is_roomy = self._all_bytes + self._bytes_of(updated) <= ROOMY_SHARE * self._cache_bytes
+        fresh, looped = self._on_fresh_data(updated), self._in_a_loop(updated)
+        if is_roomy:
+            return fresh
+        if not updated:
+            return looped
+        if self._before_relaunch is None:
+            return fresh
+        self._before_relaunch()
+        return looped if self._does_the_same_work(fresh, looped) else fresh
