@@ -25,7 +25,8 @@ HOST_FUNCTION = (
 def compile_s(toolchain, arch, text, names):
     options = [f"--offload-arch={arch}" if toolchain.vendor == "amd" else f"-arch={arch}", "--std=c++17", "-w"]
     request = {"library": toolchain.library, "prefix": "hiprtc" if toolchain.vendor == "amd" else "nvrtc"}
-    options += ["--device-as-default-execution-space"] * (toolchain.vendor == "nvidia")
+    if toolchain.vendor == "nvidia":
+        options += ["--device-as-default-execution-space", "--no-cache"]
     options += [f"-I{folder}" for folder in toolchain.folders]
     replies = []
     taken_s = seconds(lambda: replies.append(rtc.compile_request(**request, text=text, options=options, names=names)))
@@ -41,7 +42,7 @@ def variant_ratio(job, macros, hand_cut, arch, repeats=7):
     ours_s, theirs_s = [], []
     for _ in range(repeats):
         unique = f"\n__device__ int unique_{uuid.uuid4().hex};"
-        variant, units = Variant(job.planner.source, (job.launches[0].name,), wave, macros), []
+        variant, units = Variant(job.planner.source, (job.planner.launches[0].name,), wave, macros), []
         reading_s = seconds(partial(lambda *given: given[0].append(unit_for(*given[1:])), units, variant, target))
         ours_s.append(reading_s + compile_s(toolchain, arch, units[0].text + unique, list(units[0].names)))
         theirs_s.append(compile_s(toolchain, arch, hand_cut(units[0]) + unique, list(units[0].names)))

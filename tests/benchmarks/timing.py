@@ -10,8 +10,6 @@ from statistics import median
 import numpy as np
 
 import toolkit as tk
-from toolkit.runtime.choice import select_backend
-from toolkit.runtime.service import Service
 
 from .common import SAXPY, installed, report, saxpy, saxpy_data
 
@@ -22,13 +20,12 @@ def blocks_for(n):
     return min(-(-n // 256), 8 * tk.device().compute_units)
 
 
-def launcher(n, restoring=False):
+def launcher(n):
     import cupy
 
     kernel, x, y = cupy.RawKernel(SAXPY, "saxpy"), cupy.random.rand(n, dtype="f"), cupy.random.rand(n, dtype="f")
     geometry, arguments = ((blocks_for(n),), (256,)), (y, x, np.float32(0.5), np.int64(n))
-    restore = Service(select_backend()).resetter(y, y.copy()) if restoring else lambda: None
-    return lambda: (restore(), kernel(*geometry, arguments))
+    return lambda: kernel(*geometry, arguments)
 
 
 def profiled_us(launch):
@@ -86,10 +83,9 @@ def main():
         peers.setdefault(n, {})["cupyx"] = np.median(benchmark(launch, n_repeat=50).gpu_times) * 1e6
         peers[n]["do_bench"] = do_bench(launch, warmup=5, rep=20, return_mode="median") * 1e3
     for n in SIZES:  # last, since the profiler slows every launch after it
-        # Restoring `y` before a launch changes what the cache holds, and so the kernel's own time.
-        looped_us, restored_us = (profiled_us(launcher(n, restoring)) for restoring in (False, True))
-        times = {"profiler": looped_us, "with_restore": restored_us, "ours": ours[n], **peers[n]}
-        report(f"error at {n} elements", abs(ours[n] - looped_us), "µs", 1 + looped_us / 100, **times)
+        looped_us = profiled_us(launcher(n))
+        times = {"profiler": looped_us, "ours": ours[n], **peers[n]}
+        report(f"error at {n} elements", abs(ours[n] - looped_us), "µs", 0.3 + 0.03 * looped_us, **times)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from math import ceil, inf
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -69,7 +69,8 @@ def store_key(job: Job, config: Knobs, machine: Machine, settings: Settings) -> 
     return digest_of(job.title, sorted(config.items()), job.fingerprint(config, machine), where, how)
 
 
-def _machine_of(job: Job, worker: Worker, stop: threading.Event | None) -> Machine:
+def _machine_of(session: str, job: Job, worker: Worker, stop: threading.Event | None) -> Machine:
+    worker.work_for(session)
     return worker.machine()
 
 
@@ -84,8 +85,8 @@ class _RowTask:
     session: str
 
     def __call__(self, job: Job, worker: Worker, stop: threading.Event | None) -> tuple[Row, str]:
-        machine = worker.machine()
         worker.work_for(self.session)
+        machine = worker.machine()
         if self.upcoming:
             job.precompile(self.upcoming, worker)
         row = job.row(self.config, worker, self.settings, stop)
@@ -120,7 +121,7 @@ class Session:
         self._best_us: dict[Problem, float] = {}
         self._precedents: dict[Problem, tuple[str, Knobs] | None] = {}
         first = self.cluster[0] if self.cluster else local_queue(job)
-        self.machine = first(_machine_of).result()
+        self.machine = first(partial(_machine_of, self.token)).result()
 
     def problem_of(self, config: Knobs) -> Problem:
         """Times compare only among configurations that do the same work."""

@@ -5,6 +5,7 @@ import os
 import socket
 import time
 from multiprocessing.connection import Connection
+from types import FunctionType
 from typing import Any
 
 import cloudpickle
@@ -29,7 +30,9 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Snapshot):
             return _stub, (value.token, value.layout)
-        return super().reducer_override(value)
+        # The worker can import our own classes, and cloudpickle takes long to find that out.
+        is_ours = str(getattr(value, "__module__", "")).startswith("toolkit.") and not isinstance(value, FunctionType)
+        return NotImplemented if is_ours else super().reducer_override(value)
 
 
 class Channel:

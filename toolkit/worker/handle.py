@@ -20,7 +20,7 @@ from .data.snapshots import LIVE
 from .machine import Machine
 from .messages import Call, Done, Entered, Message, Need, Phase, Raised, Reply, Request
 from .runner import Runner
-from .surroundings import Surroundings, device_variables, import_paths, settings_among
+from .surroundings import Surroundings, settings_among
 
 START_TIMEOUT_S = 120
 COMPILE_TIMEOUT_S = 300
@@ -62,16 +62,16 @@ class Worker:
         self.executor = ThreadPoolExecutor(1, "toolkit-worker")
         self._arguments = f"{runner.__module__}:{runner.__qualname__}", str(device_index)
         self._process: subprocess.Popen[bytes] | None = None
-        self._environment: dict[str, str] = {}
+        self._surroundings = Surroundings.here()
+        self._adopted: Surroundings | None = None  # by the process
         self._session = ""
-        self._surroundings: Surroundings | None = None  # for the process to take over with the next call
         self._machine: Machine | None = None
 
     def _start(self) -> Machine:
         self.kill()
         ours, theirs = socket.socketpair()
         with theirs:
-            paths = import_paths()
+            paths = map(os.path.abspath, self._surroundings.import_paths())
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _START, str(theirs.fileno()), str(os.getpid()), *self._arguments, *paths],
                 pass_fds=[theirs.fileno()],
@@ -101,12 +101,11 @@ class Worker:
 
     def machine(self) -> Machine:
         """What the process runs on, starting or restarting it if need be."""
-        environment = device_variables()
         is_alive = self._process is not None and self._process.poll() is None
-        if self._machine is None or not is_alive or environment != self._environment:
-            self._environment = environment
+        if self._machine is None or not is_alive:
+            variables = settings_among(self._surroundings.device_variables())
             try:
-                self._machine = self._start()._replace(variables=settings_among(environment))
+                self._machine = self._start()._replace(variables=variables)
             except BaseException:
                 self.kill()
                 raise
@@ -115,7 +114,14 @@ class Worker:
     def work_for(self, session: str) -> None:
         """With each new session the process catches up with this one, and tries again what had failed."""
         if session != self._session:
-            self._session, self._surroundings = session, Surroundings.here()
+            self._session = session
+            self._catch_up(Surroundings.here())
+
+    def _catch_up(self, now: Surroundings) -> None:
+        if now != self._surroundings:
+            if now.device_variables() != self._surroundings.device_variables():
+                self.kill()
+            self._surroundings = now
 
     def _ending(self) -> str:
         assert self._process
@@ -138,8 +144,9 @@ class Worker:
             self.machine()
         clock = _Clock(timeout_s, stop)
         try:
-            surroundings, self._surroundings = self._surroundings, None
-            self._channel.send(Call(request, {reference.key for reference in LIVE.valuerefs()}, surroundings))
+            news = None if self._adopted is self._surroundings else self._surroundings
+            self._adopted = self._surroundings
+            self._channel.send(Call(request, {reference.key for reference in LIVE.valuerefs()}, self._session, news))
             outcome = self._outcome(clock, on_known)
         except (EOFError, ConnectionError):
             failure = CompileError if clock.phase == "compiling" else Crashed

@@ -24,7 +24,8 @@ class Call:
 
     request: Request[Any]
     live_tokens: set[str]
-    surroundings: Surroundings | None  # with the first call of a session
+    session: str
+    surroundings: Surroundings | None  # if they have changed
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,7 @@ def serve(descriptor: str, parent_pid: str, runner_name: str, device_index: str)
         return
     with suppress(EOFError, ConnectionError):
         channel.send(Done(runner.machine))
+        session = ""
         while True:
             call = _next_call(channel, runner)
             runner.keep_only(call.live_tokens)
@@ -67,6 +68,8 @@ def serve(descriptor: str, parent_pid: str, runner_name: str, device_index: str)
             try:
                 if call.surroundings:
                     call.surroundings.adopt()
+                if call.session != session:
+                    session = call.session
                     runner.forget_failures()
                 outcome = Done(call.request.answer(runner))
             except Exception as error:

@@ -11,33 +11,32 @@ _DEVICE_PREFIXES = ("TOOLKIT_", "CUDA_", "HIP_", "ROCR_", "ROCM_", "HSA_", "GPU_
 _PLACE_WORDS = ("DEVICES", "ORDINAL", "CACHE", "_BACKEND", "_HIPRTC")
 
 
-def device_variables() -> dict[str, str]:
-    return {name: os.environ[name] for name in os.environ if name.startswith(_DEVICE_PREFIXES)}
-
-
 def settings_among(variables: dict[str, str]) -> tuple[tuple[str, str], ...]:
-    """Those that can change a result."""
+    """Those of a device's variables that can change a result."""
     return tuple(sorted(pair for pair in variables.items() if not any(word in pair[0] for word in _PLACE_WORDS)))
-
-
-def import_paths() -> list[str]:
-    return [*map(os.path.abspath, sys.path), str(Path(__file__).parents[2])]
 
 
 class Surroundings(NamedTuple):
     """A process's folder, import path and variables."""
 
     folder: str
-    paths: list[str]
+    paths: tuple[str, ...]
     variables: dict[bytes, bytes]
 
     @classmethod
     def here(cls) -> "Surroundings":
-        return cls(os.getcwd(), import_paths(), dict(os.environb))
+        return cls(os.getcwd(), tuple(sys.path), dict(os.environb.items()))
+
+    def device_variables(self) -> dict[str, str]:
+        variables = {os.fsdecode(name): os.fsdecode(value) for name, value in self.variables.items()}
+        return {name: value for name, value in variables.items() if name.startswith(_DEVICE_PREFIXES)}
+
+    def import_paths(self) -> list[str]:
+        return [*(os.path.join(self.folder, path) for path in self.paths), str(Path(__file__).parents[2])]
 
     def adopt(self) -> None:
         os.chdir(self.folder)
-        sys.path[:] = self.paths
+        sys.path[:] = map(os.path.abspath, self.import_paths())
         current = dict(os.environb)
         for name in current.keys() - self.variables.keys():
             del os.environb[name]

@@ -2,8 +2,8 @@ import time
 
 import pytest
 
-from toolkit.runtime.timing import timers
 from toolkit.runtime.service import Service
+from toolkit.runtime.timing import timers
 
 pytestmark = pytest.mark.gpu
 

@@ -53,9 +53,10 @@ class Workload(Job):
         symbols: Values for `__constant__` and `__device__` variables, by name, in the forms that `args` takes.
         expect: What arrays should hold after one run, by name or by a path such as `"planes.1"` or `"view.data"`.
         outputs: The names of arrays to poison before each run, so that an element that is never written shows.
-        check: A function that sees the arrays after the run, and fails by returning false or by an `assert`.
+        check: A function that sees the arrays after the run, and fails by returning false or by an `assert`. The
+            first line of its docstring goes into the verdict.
         rtol: The relative tolerance for floats. By default it follows their type.
-        atol: The absolute tolerance. By default it follows the size of the expected values.
+        atol: The absolute tolerance. By default it follows the size of each group of expected values.
         knobs: A list of values, or a `Knob`, for each knob that sliders and bare sweeps offer.
         constraints: What a configuration must meet: text such as `"TILE <= block_size"`, or functions. In a dict,
             each key is the reason that a row gives.

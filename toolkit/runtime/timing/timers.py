@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import cached_property, partial
+from itertools import islice
 from math import inf
 from statistics import median
 from typing import Any, NamedTuple
@@ -65,7 +66,7 @@ class GpuTimer:
         self._flags[:] = 0
         self._gate_arguments = np.uint64(self._pinned.ptr), np.int32(GATE_POLLS)
         self.cache_bytes = backend.cache_bytes
-        self._waits_us: deque[float] = deque(maxlen=MOST_WAITS)  # before each of the latest gated samples
+        self._waits_us: deque[float] = deque(maxlen=MOST_WAITS)
         self.offset_us = 0.0
         self._gate_works = self._test_gate()
         self.label = "gated events" if self._gate_works else "plain events"
@@ -85,7 +86,8 @@ class GpuTimer:
         self._waits_us.append((time.perf_counter() - start) * 1e6)
 
     def waits_us(self, count: int) -> list[float]:
-        return list(self._waits_us)[-count:]
+        """How long the GPU took to reach each of the latest gated samples."""
+        return list(islice(reversed(self._waits_us), count))
 
     def _time(self, run: Action, gated: bool) -> float | None:
         """In µs, or None if the gate gave up before the host was ready, so that the host's stall may be in it."""

@@ -11,7 +11,9 @@ from .snapshots import Snapshot
 
 
 class Scratch(NamedTuple):
-    """A work array that is zeroed before each run, and never uploaded or compared with a covering launch.
+    """A work array that is zeroed before each run, and never uploaded.
+
+    It is compared with a covering launch's only if the kernel writes nothing else.
 
     Args:
         shape: Its length, or a tuple of up to three.

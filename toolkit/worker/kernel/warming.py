@@ -10,6 +10,7 @@ from functools import partial
 from statistics import median
 
 from ...runtime.timing.timers import GpuTimer
+from .disturbance import LONG_WAIT_US
 from .trial import TIMED_POISON, Action, Trial
 
 # Restoring an array this small leaves the cache as it was. Counters and the heads of queues are among them.
@@ -21,6 +22,7 @@ ROOMY_SHARE, FAR_BEYOND = 0.25, 4
 CACHE_BYTES_PER_US = 50_000
 # Two times from cold caches show the same work if they are this close.
 SAME_SHARE, SAME_US = 0.025, 0.25
+UNTIMED_LAUNCHES = 2
 
 # Takes a number of samples, each after the action.
 Take = Callable[[int, Action], list[float]]
@@ -62,16 +64,32 @@ class Warmer:
     def _restore(self, paths: Set[str]) -> Action:
         return partial(self._trial.restore, TIMED_POISON, paths)
 
+    def _when_emptied(self, steps: list[Action], at_first: bool) -> Action:
+        """`steps`, if another process has lately had the GPU, and so the cache; and if asked, the first time."""
+        is_due = at_first
+
+        def refill() -> None:
+            nonlocal is_due
+            if is_due or max(self._timer.waits_us(3), default=0) > LONG_WAIT_US:
+                is_due = False
+                for step in steps:
+                    step()
+
+        return refill
+
     def _on_fresh_data(self, updated: Set[str]) -> Preparation:
         """Right for any kernel. A cache in several parts keeps a copy near each CU that reads, so all read."""
         restore = self._restore(self._small | updated)
         fits = self._all_bytes + self._bytes_of(updated) <= 0.75 * self._cache_bytes
         readers = [self._trial.reader(path) for path in updated if fits]
-        return Preparation([restore, self._trial.run, restore, *readers], updated == self._large)
+        refill = self._when_emptied([restore, self._trial.run], at_first=False)
+        return Preparation([refill, restore, *readers], updated == self._large)
 
     def _in_a_loop(self, updated: Set[str]) -> Preparation:
-        untimed = [self._trial.run, self._restore(self._small)]
-        return Preparation([self._restore(self._small | updated), *untimed, *untimed], restores_all=False)
+        """With no large array to restore, the samples are a loop already."""
+        untimed = [self._trial.run, self._restore(self._small)] * UNTIMED_LAUNCHES
+        warm = untimed if updated else [self._when_emptied(untimed, at_first=True)]
+        return Preparation([self._restore(self._small | updated), *warm], restores_all=False)
 
     def _does_the_same_work(self, fresh: Preparation, looped: Preparation) -> bool:
         """With the caches flushed after each, only the data can make their times differ."""
