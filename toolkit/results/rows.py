@@ -54,10 +54,11 @@ def names_in(column: Iterable[Any]) -> list[str]:
     return list(dict.fromkeys(name for text in dict.fromkeys(column) if isinstance(text, str) for name in text.split()))
 
 
-def _column(name: str, values: list[Any], is_knob: bool) -> pd.Series:
+def _column(name: str, values: list[Any], is_knob: bool) -> Any:
+    """Plain where it can be, since a `Series` is slow to make."""
     types = set(map(type, values))
     if name in _REAL_COLUMNS:
-        return pd.Series(values, dtype=float)
+        return np.array(values, float)
     is_huge = int in types and any(abs(value) >= 2**63 for value in values if type(value) is int)
     if is_huge:
         return pd.Series(values, dtype=object)
@@ -65,7 +66,7 @@ def _column(name: str, values: list[Any], is_knob: bool) -> pd.Series:
         return pd.Series(values, dtype="Int64")
     if is_knob and {int, float} <= types:  # left alone, pandas would turn a macro's 1 into 1.0 beside a 0.5
         return pd.Series(values, dtype=object)
-    return pd.Series(values)
+    return values if values else pd.Series(values)
 
 
 def to_table(rows: Iterable[Row]) -> pd.DataFrame:

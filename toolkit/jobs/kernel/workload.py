@@ -119,6 +119,7 @@ class Workload(Job):
         self._declare(knobs or {}, constraints)
         self._take_functions(check, metrics or {})
         self._version_id = version_id(planner)
+        self._problem_ids: dict[str, str] = {}  # by the problem knobs' values
         self._may_relaunch = True
 
     def _declare(self, knobs: Mapping[str, Any], constraints: Constraints) -> None:
@@ -173,6 +174,7 @@ class Workload(Job):
             return str(error)
 
     def refresh(self) -> None:
+        self._problem_ids = {}
         self.planner.size.forget_if_changed()
         self.planner.arguments.forget_if_changed()
 
@@ -230,7 +232,10 @@ class Workload(Job):
         row |= {"checked": self.planner.is_checked, "cache": settings.cache, "version_id": self._version_id}
         plan = self.planner.plan(config, device)
         problem = problem_knobs(self.planner, config, plan)
-        row |= {"problem_knobs": " ".join(problem), "problem_id": problem_id(self.planner, plan, problem)}
+        values = repr([(name, config[name]) for name in problem])
+        if values not in self._problem_ids:
+            self._problem_ids[values] = problem_id(self.planner, plan, problem)
+        row |= {"problem_knobs": " ".join(problem), "problem_id": self._problem_ids[values]}
         row |= describe_launch(plan, device)
         measured = self._measured(self._with_precedent(plan, settings, device), worker, settings, stop, row)
         time_us, noise, samples = measured.time_us

@@ -78,6 +78,8 @@ class Measurement:
         for observer in self._observers:
             self._runner.channel.enter("waiting")
             self._columns |= observer.afterwards(trial)
+        if self._plan.covering is None:
+            self._runner.spare_trial = trial
         return Measured(summary, self._notes, self._columns | {"compared": "; ".join(self._compared)})
 
     def _compile(self) -> None:

@@ -44,6 +44,14 @@ class Plan(NamedTuple):
     precedent: "tuple[str, Plan] | None" = None
     may_relaunch: bool = True  # on what the kernel itself wrote, to warm the caches
 
+    def data_key(self) -> tuple[Any, ...]:
+        """Equal for plans that need the same arrays and arguments on the device."""
+        arguments = [
+            (path, leaf.token if isinstance(leaf, Snapshot) else repr(leaf)) for path, leaf in leaves(self.arguments)
+        ]
+        expected = [(path, want.snapshot.token, want.parts) for path, want in self.expected.items()]
+        return arguments, expected, self.outputs, [step.arguments for step in self.steps]
+
     def fingerprint(self) -> str:
         """Changes with the source, the launch, the data and the checks."""
         arguments = [

@@ -28,6 +28,7 @@ class KernelRunner(Runner):
         self.service = Service(backend)
         self.uploads = Uploads(backend, channel)
         self.covering_answers = CoveringAnswers(backend)
+        self.spare_trial: Trial | None = None  # the latest that passed, whose arrays may serve the next plan
         self.timer: GpuTimer | HostTimer = HostTimer()
         # A context in which no other worker on this machine uses the device.
         self.lock: Callable[[], AbstractContextManager[None]] = nullcontext
@@ -46,12 +47,19 @@ class KernelRunner(Runner):
         self.uploads.keep_only(tokens)
         if not tokens:
             self.covering_answers.clear()
+            self.spare_trial = None
 
     def forget_failures(self) -> None:
         self.backend.forget_failures()
 
     def release_memory(self) -> None:
+        self.spare_trial = None
         self.backend.release_memory()
 
     def trial(self, plan: Plan) -> Trial:
-        return Trial(plan, self.backend.module(plan.variant), self.service, self.uploads)
+        module, spare = self.backend.module(plan.variant), self.spare_trial
+        self.spare_trial = None
+        if spare and plan.covering is None and spare.turn_to(plan, module):
+            return spare
+        del spare  # its memory may be needed
+        return Trial(plan, module, self.service, self.uploads)

@@ -36,8 +36,7 @@ class Trial(Mapping[str, Any]):
 
     def __init__(self, plan: Plan, module: Module, service: Service, uploads: Uploads) -> None:
         self.plan, self._service, self._backend = plan, service, service.backend
-        self._uploads = uploads
-        self.facts = dict(plan.config)
+        self._module, self._uploads = module, uploads
         self.buffers = buffers(plan.arguments)
         self.arrays = {path: service.allocate(each.layout.size_bytes) for path, each in self.buffers.items()}
         self._tables: dict[str, Guarded] = {}  # of pointers and structs, which the kernel's arguments point to
@@ -50,32 +49,49 @@ class Trial(Mapping[str, Any]):
             self._place,
         )
         pairs = list(zip(plan.steps, module.kernels, strict=True))
-        values = [binder.arguments(kernel, step.arguments, plan.arguments) for step, kernel in pairs]
+        self._values = [binder.arguments(kernel, step.arguments, plan.arguments) for step, kernel in pairs]
         sources = {
             name: binder.symbol_source(name, each, plan.arguments[name]) for name, each in module.symbols.items()
         }
         self.mutable = binder.writable
-        self._require_launchable(module)
+        self._require_launchable(plan)
 
-        self._fill_arrays(uploads)
+        self._array_resets = {poison: self._resetters(poison) for poison in (FIRST_POISON, TIMED_POISON)}
+        self._set_once: list[Action] = [
+            self._array_resets[FIRST_POISON][path] for path in self.arrays.keys() - self.mutable
+        ]
         for name, symbol in module.symbols.items():
             self._set_symbol(name, symbol, *sources[name])
         self.wanted = {path: Wanted(uploads.array(want.snapshot), want.parts) for path, want in plan.expected.items()}
+        self._start(plan)
+
+    def _start(self, plan: Plan) -> None:
+        self.plan, self.facts = plan, dict(plan.config)
+        for set_up in self._set_once:
+            set_up()
         reachable = [each.data for each in (*self.arrays.values(), *self._tables.values())]
         self._launches = [
             self._backend.bound(kernel, step.grid, step.block, arguments, step.shared_bytes, reachable)
-            for (step, kernel), arguments in zip(pairs, values, strict=True)
+            for step, kernel, arguments in zip(plan.steps, self._module.kernels, self._values, strict=True)
         ]
 
-    def _require_launchable(self, module: Module) -> None:
-        if unset := module.unit.unset_constants:
+    def turn_to(self, plan: Plan, module: Module) -> bool:
+        """Take on a plan that differs only in its geometry, as most of a sweep's do. Whether this one does."""
+        if module is not self._module or plan.data_key() != self.plan.data_key():
+            return False
+        self._require_launchable(plan)
+        self._start(plan)
+        return True
+
+    def _require_launchable(self, plan: Plan) -> None:
+        if unset := self._module.unit.unset_constants:
             name = unset[0].partition(" ")[0]
             raise Infeasible(
                 f"the kernel reads __constant__ {' and '.join(unset)}, which nothing gives a value, so it would be "
                 f"timed on zeros: pass symbols={{{name!r}: ...}}"
             )
-        variant = self.plan.variant
-        for step, kernel in zip(self.plan.steps, module.kernels, strict=True):
+        variant = plan.variant
+        for step, kernel in zip(plan.steps, self._module.kernels, strict=True):
             variant.wave.require(variant.source.uses_wave_header, prod(step.block))
             self._backend.require_launchable(kernel, step.grid, step.block, step.shared_bytes)
 
@@ -87,18 +103,15 @@ class Trial(Mapping[str, Any]):
             self._resets.append(reset)
         return self._backend.address(table.data)
 
-    def _fill_arrays(self, uploads: Uploads) -> None:
-        def resetter(path: str, poison: int) -> Action:
-            buffer = self.buffers[path]
-            start = (
-                poison if path in self.plan.outputs else uploads.array(buffer) if isinstance(buffer, Snapshot) else 0
-            )
-            return self._service.resetter(self.arrays[path].data, start)
+    def _resetters(self, poison: int) -> dict[str, Action]:
+        def start_of(path: str, buffer: Buffer) -> Any:
+            if path in self.plan.outputs:
+                return poison
+            return self._uploads.array(buffer) if isinstance(buffer, Snapshot) else 0
 
-        for path in self.arrays.keys() - self.mutable:
-            resetter(path, FIRST_POISON)()
-        self._array_resets = {
-            poison: {path: resetter(path, poison) for path in self.mutable} for poison in (FIRST_POISON, TIMED_POISON)
+        return {
+            path: self._service.resetter(self.arrays[path].data, start_of(path, buffer))
+            for path, buffer in self.buffers.items()
         }
 
     def _set_symbol(self, name: str, symbol: Symbol, source_address: int, size_bytes: int) -> None:
@@ -108,8 +121,7 @@ class Trial(Mapping[str, Any]):
             zeros = self._place(name, bytes(rest_bytes), False)
             steps.append(partial(self._backend.copy, symbol.address + size_bytes, zeros, rest_bytes))
         if symbol.is_constant:
-            for step in steps:
-                step()
+            self._set_once += steps
         else:
             self._resets += steps
         if name in self.mutable and source_address == self._backend.address(self.arrays[name].data):
