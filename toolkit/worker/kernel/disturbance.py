@@ -16,7 +16,7 @@ LONG_WAIT_US = 1000
 # A probe outlasts a turn, and if it can a sample too.
 SHORTEST_PROBE_US, LONGEST_PROBE_US = 3000, 100_000
 # Of the time that probes lose: up to the first share the GPU is quiet, and up to the second it is lightly used.
-QUIET_SHARE, LIGHT_SHARE = 0.005, 0.1
+QUIET_SHARE, LIGHT_SHARE = 0.005, 0.15
 # Long samples vary less than this on a quiet GPU, unless the kernel's own work varies.
 STEADY_NOISE = 0.015
 LEAST_SAMPLES, LEAST_ROUNDS = 3, 4

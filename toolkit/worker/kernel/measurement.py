@@ -163,8 +163,10 @@ class Measurement:
         if self._settings.cache == "cold":
             return restoring(trial, timer.flush_caches)
         announce = partial(self._runner.channel.enter, "running", Relaunching())
-        warmer = Warmer(trial, timer, partial(self._time, trial), announce if self._plan.may_relaunch else None)
-        return warmer.preparation(first_us)
+        warmer = Warmer(
+            trial, first_us, timer, partial(self._time, trial), announce if self._plan.may_relaunch else None
+        )
+        return warmer.preparation()
 
     def _sample(self, trial: Trial, preparation: Preparation, first_us: float) -> list[float]:
         take = partial(self._time, trial, prepare=preparation)

@@ -23,6 +23,8 @@ CACHE_BYTES_PER_US = 50_000
 # Two times from cold caches show the same work if they are this close.
 SAME_SHARE, SAME_US = 0.025, 0.25
 UNTIMED_LAUNCHES = 2
+# A turn of another process can be too brief to notice and still empty the cache. A quick kernel would show that.
+QUICK_US = 150
 
 # Takes a number of samples, each after the action.
 Take = Callable[[int, Action], list[float]]
@@ -51,7 +53,10 @@ class Warmer:
     With none, it never is given them.
     """
 
-    def __init__(self, trial: Trial, timer: GpuTimer, sample: Take, before_relaunch: Action | None) -> None:
+    def __init__(
+        self, trial: Trial, first_us: float, timer: GpuTimer, sample: Take, before_relaunch: Action | None
+    ) -> None:
+        self._first_us, self._is_quick = first_us, first_us < QUICK_US
         self._trial, self._timer, self._sample, self._before_relaunch = trial, timer, sample, before_relaunch
         self._cache_bytes = timer.cache_bytes
         self._all_bytes = self._bytes_of(trial.arrays.keys())
@@ -65,12 +70,12 @@ class Warmer:
         return partial(self._trial.restore, TIMED_POISON, paths)
 
     def _when_emptied(self, steps: list[Action], at_first: bool) -> Action:
-        """`steps`, if another process has lately had the GPU, and so the cache; and if asked, the first time."""
+        """`steps`, if another process may have had the GPU, and so the cache; and if asked, the first time."""
         is_due = at_first
 
         def refill() -> None:
             nonlocal is_due
-            if is_due or max(self._timer.waits_us(3), default=0) > LONG_WAIT_US:
+            if is_due or self._is_quick or max(self._timer.waits_us(3), default=0) > LONG_WAIT_US:
                 is_due = False
                 for step in steps:
                     step()
@@ -102,19 +107,20 @@ class Warmer:
                 return True
         return False
 
-    def _is_long(self, first_us: float) -> bool:
+    def _is_long(self) -> bool:
+        first_us = self._first_us
         long_us = self._cache_bytes / CACHE_BYTES_PER_US
         if first_us < long_us or first_us > 100 * long_us:
             return first_us > long_us
         return self._sample(1, restoring(self._trial))[0] > long_us  # the first launch's time includes loading it
 
-    def preparation(self, first_us: float) -> Preparation:
+    def preparation(self) -> Preparation:
         trial = self._trial
         # An output is overwritten whatever it held, and an array that is left as it was needs no restoring.
         candidates = self._large - set(trial.plan.outputs)
         expected = candidates & trial.plan.expected.keys()
         updated = expected | trial.changed(candidates - expected)
-        if self._is_long(first_us):
+        if self._is_long():
             return restoring(trial)
         if self._all_bytes > FAR_BEYOND * self._cache_bytes:
             return Preparation([self._restore(self._small | updated)], updated == self._large)
