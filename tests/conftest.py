@@ -1,5 +1,6 @@
 """The same tests run on the emulator and, where there is one, on the GPU."""
 
+import fcntl
 import os
 from pathlib import Path
 
@@ -29,6 +30,14 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a GPU")
     if item.get_closest_marker("emulator"):
         pytest.importorskip("ziglang")
+
+
+@pytest.fixture(autouse=True)
+def _turn_on_the_gpu(request, tmp_path_factory):
+    """A test that keeps the GPU busy would disturb the rows of those that run beside it."""
+    with open(tmp_path_factory.getbasetemp().parent / "gpu.lock", "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX if request.node.get_closest_marker("alone") else fcntl.LOCK_SH)
+        yield
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import random
 import sys
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -34,7 +35,7 @@ class SharedGpu:
         return Probe(self.now_us - start_us, lost_us, longest_us)
 
     def sample(self, pause_us=0):
-        is_saturated = self.busy_us > self.period_us / 3
+        is_saturated = self.period_us - self.busy_us <= 2000  # it takes every turn
         self.waits.append(self.busy_us if is_saturated else self.work(50).lost_us)
         self.work(pause_us)
         return self.work(self.kernel_us).passed_us + (0.7 if self.waits[-1] else 0)
@@ -59,7 +60,7 @@ def test_a_quiet_gpu_is_probed_only_for_a_long_kernel(kernel_us, monkeypatch):
     assert (gpu.probed_us > 0) == (kernel_us == 4000)
 
 
-@pytest.mark.parametrize("busy_us", [200, 2400])
+@pytest.mark.parametrize("busy_us", [300, 2400])
 def test_beside_a_busy_process_a_time_is_right_or_refused(busy_us, monkeypatch, rng):
     refused = []
     for kernel_us in 10 ** rng.uniform(0.5, 5, 60):
@@ -81,6 +82,18 @@ def test_beside_a_light_process_there_is_a_time(busy_us, monkeypatch, rng):
         assert median_us == pytest.approx(kernel_us, 0.06 if kept.note else 0.03)
 
 
+@pytest.mark.parametrize(
+    ("waits_us", "is_disturbed"),
+    [([2, 1, 2, 1, 1, 23, 25], False), ([1, 1, 2, 1, 1, 343, 2], False), ([296, 317, 307, 119, 318, 307, 211], True)],
+    ids=["quiet", "light", "busy"],
+)
+def test_waits_that_were_recorded_on_an_h100(waits_us, is_disturbed, monkeypatch):
+    monkeypatch.setattr(disturbance, "PATIENCE_S", 0)
+    gpu = Sampler(lambda count: [6.1] * count, None, lambda _: Probe(3000, 390, 2000), lambda _: waits_us)
+    with pytest.raises(Disturbed) if is_disturbed else nullcontext():
+        assert undisturbed([6.1] * 7, gpu).times_us == [6.1] * 7
+
+
 @pytest.mark.parametrize(("active", "cause"), [(True, "heat"), (False, ""), ("N/A", "")])
 def test_amd_smi_is_asked_about_heat_and_not_the_power_cap(active, cause, monkeypatch):
     library = SimpleNamespace(
@@ -97,6 +110,7 @@ def test_amd_smi_is_asked_about_heat_and_not_the_power_cap(active, cause, monkey
 
 
 @pytest.mark.gpu
+@pytest.mark.alone
 def test_a_disturbed_row_cannot_win_and_is_measured_again(tmp_path):
     job, store = spinner(), tmp_path / "rows"
     with neighbour(20, 1):

@@ -12,7 +12,8 @@ from ..sampling import MOST_PER_BATCH, summarise
 
 # Processes take turns of about 2 ms. Between these lengths most samples fall within one, and are unharmed.
 SHORT_SAMPLE_US, LONG_SAMPLE_US = 50, 500
-LONG_WAIT_US = 1000
+# On an H100, a change of process and back takes 300 µs. A sample's own preparation takes a few times its length.
+LONG_WAIT_US, PREPARATION_LENGTHS = 150, 4
 # A probe outlasts a turn, and if it can a sample too.
 SHORTEST_PROBE_US, LONGEST_PROBE_US = 3000, 100_000
 # Of the time that probes lose: up to the first share the GPU is quiet, and up to the second it is lightly used.
@@ -60,12 +61,13 @@ def _cause(probes: list[Probe]) -> str:
 
 
 def _of_short_kernel(times_us: list[float], gpu: Sampler) -> Kept:
-    """A sample that had to wait for its turn reads most of a microsecond more."""
+    """A sample that had to wait for its turn reads up to 0.7 µs more."""
+    long_us = LONG_WAIT_US + PREPARATION_LENGTHS * summarise(times_us).median
     probes: list[Probe] = []
     deadline = time.monotonic() + PATIENCE_S
-    while sum(wait_us > LONG_WAIT_US for wait_us in gpu.waits_us(len(times_us))) > len(times_us) / 4:
+    while sum(wait_us > long_us for wait_us in gpu.waits_us(len(times_us))) > len(times_us) / 4:
         probes.append(gpu.watch(SHORTEST_PROBE_US))
-        if len(probes) > 1 and _lost_share(probes) <= QUIET_SHARE:
+        if len(probes) > 1 and _lost_share(probes[-2:]) <= QUIET_SHARE:
             break  # it waited for its own arrays to be restored
         if len(probes) >= PATIENCE_ROUNDS and time.monotonic() > deadline:
             raise Disturbed(f"{_cause(probes)}, and the samples had to wait for it: measure again after it")

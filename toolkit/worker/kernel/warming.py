@@ -10,7 +10,6 @@ from functools import partial
 from statistics import median
 
 from ...runtime.timing.timers import GpuTimer
-from .disturbance import LONG_WAIT_US
 from .trial import TIMED_POISON, Action, Trial
 
 # Restoring an array this small leaves the cache as it was. Counters and the heads of queues are among them.
@@ -25,6 +24,7 @@ SAME_SHARE, SAME_US = 0.025, 0.25
 UNTIMED_LAUNCHES = 2
 # A turn of another process can be too brief to notice and still empty the cache. A quick kernel would show that.
 QUICK_US = 150
+TURN_US = 1000  # a wait this long was for another process
 
 # Takes a number of samples, each after the action.
 Take = Callable[[int, Action], list[float]]
@@ -75,7 +75,7 @@ class Warmer:
 
         def refill() -> None:
             nonlocal is_due
-            if is_due or self._is_quick or max(self._timer.waits_us(3), default=0) > LONG_WAIT_US:
+            if is_due or self._is_quick or max(self._timer.waits_us(3), default=0) > TURN_US:
                 is_due = False
                 for step in steps:
                     step()
