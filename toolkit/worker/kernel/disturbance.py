@@ -18,6 +18,8 @@ LONG_WAIT_US, PREPARATION_LENGTHS = 150, 4
 SHORTEST_PROBE_US, LONGEST_PROBE_US = 3000, 100_000
 # Of the time that probes lose: up to the first share the GPU is quiet, and up to the second it is lightly used.
 QUIET_SHARE, LIGHT_SHARE = 0.005, 0.15
+# A process that takes every turn costs more than this, however little it does: on an H100, 13%.
+EVERY_TURN_SHARE = 0.05
 # Long samples vary less than this on a quiet GPU, unless the kernel's own work varies.
 STEADY_NOISE = 0.015
 LEAST_SAMPLES, LEAST_ROUNDS = 3, 4
@@ -67,7 +69,7 @@ def _of_short_kernel(times_us: list[float], gpu: Sampler) -> Kept:
     deadline = time.monotonic() + PATIENCE_S
     while sum(wait_us > long_us for wait_us in gpu.waits_us(len(times_us))) > len(times_us) / 4:
         probes.append(gpu.watch(SHORTEST_PROBE_US))
-        if len(probes) > 1 and _lost_share(probes[-2:]) <= QUIET_SHARE:
+        if len(probes) > 1 and _lost_share(probes[-2:]) < EVERY_TURN_SHARE:
             break  # it waited for its own arrays to be restored
         if len(probes) >= PATIENCE_ROUNDS and time.monotonic() > deadline:
             raise Disturbed(f"{_cause(probes)}, and the samples had to wait for it: measure again after it")
@@ -93,7 +95,7 @@ def _of_long_kernel(times_us: list[float], gpu: Sampler) -> Kept:
             return Kept(quickest)
         if rounds >= PATIENCE_ROUNDS and time.monotonic() > deadline:
             break
-    takes_every_turn = longest_us < 0.95 * SHORTEST_PROBE_US
+    takes_every_turn = longest_us < 0.95 * SHORTEST_PROBE_US and _lost_share(probes) >= EVERY_TURN_SHARE
     if takes_every_turn or _lost_share(probes) > LIGHT_SHARE:
         raise Disturbed(f"{_cause(probes)}, and too few samples were undisturbed: measure again after it")
     return Kept(sorted(times_us)[:LEAST_SAMPLES], f"{_cause(probes)}, and this time may be as much too long")
