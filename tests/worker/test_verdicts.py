@@ -75,3 +75,9 @@ def test_sums_that_agree_share_a_reference_across_processes(rng, tmp_path):
     tk.measure(job, BIAS=1, store=tmp_path / "rows")
     with pytest.raises(ValueError, match="disagree"):
         tk.best(tk.load(tmp_path / "rows"))
+
+
+def test_no_row_inherits_what_another_wrote():
+    source = "__global__ void k(const float* y) { ((float*)y)[blockIdx.x * blockDim.x + threadIdx.x] = 1; }"
+    job = tk.Workload(source, "k", {"y": np.zeros(128, "f")}, size=128, expect={"y": 1})
+    assert [tk.measure(job, block_size=64, blocks=blocks).status for blocks in (2, 1)] == ["ok", "wrong"]
