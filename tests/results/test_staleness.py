@@ -215,3 +215,9 @@ def test_a_store_of_the_first_release_opens_whole_and_ranks_as_it_did(tmp_path, 
     (store := tmp_path / "rows.results").write_bytes((folder / "rows.jsonl").read_bytes())
     tk.measure(saxpy(), store=store)
     assert len(tk.load(store)) == len(table) + 1
+
+
+def test_a_run_that_fails_before_it_writes_is_of_no_other_problem(tmp_path):
+    (tmp_path / "log").write_text("old")
+    job = tk.Program(["sh", "-c", "[ $A = 1 ] && date +%N > log"], cwd=tmp_path, repeats=1)
+    assert tk.best(pd.concat([tk.sweep(job, A=[value]) for value in (0, 1, 2, 1)])).A == 1

@@ -78,7 +78,7 @@ class Program(Job):
         self.command, self.cwd = [str(part) for part in command], os.path.abspath(cwd)
         self.env = {name: None if value is None else variable_text(value) for name, value in (env or {}).items()}
         self._has_own_folder = cwd != "."
-        self._written: set[str] = set()  # by the latest row
+        self._written: set[str] = set()  # by the latest row that wrote any
         self._executable, self.title = self._find_executable(), os.path.basename(self.command[0])
         self.figure, self.expect = _pattern(figure), _pattern(expect)
         if self.figure and self.figure.groups != 1:
@@ -144,15 +144,14 @@ class Program(Job):
         files = self._digests(self._files(config))
         return digest_of(self.command, self.cwd, files, variables, self._reading, self.repeats)
 
-    def _identity(self) -> Row:
+    def _version_id(self) -> str:
+        code = self._digests({path: state for path, state in self._files({}).items() if state.is_code})
+        return digest_of(code, self._reading)[:ID_LETTERS]
+
+    def _problem_id(self) -> str:
         """Leaves out the files that knobs choose, or each of their values would be a problem of its own."""
-        files = self._files({})
-        code = self._digests({path: state for path, state in files.items() if state.is_code})
-        data = self._digests({path: state for path, state in files.items() if not state.is_code})
-        return {
-            "problem_id": digest_of(self.command[1:], sorted(self.env.items()), data)[:ID_LETTERS],
-            "version_id": digest_of(code, self._reading)[:ID_LETTERS],
-        }
+        data = self._digests({path: state for path, state in self._files({}).items() if not state.is_code})
+        return digest_of(self.command[1:], sorted(self.env.items()), data)[:ID_LETTERS]
 
     def _as_typed(self, config: Knobs) -> str:
         """The command for a shell."""
@@ -196,8 +195,10 @@ class Program(Job):
         finally:
             # A file that the program writes is no input, and would keep every row from being reused.
             after = self._files(config)
-            self._written = {path for path, state in after.items() if before.get(path) != state and not state.is_code}
-            row |= self._identity()
+            written = {path for path, state in after.items() if before.get(path) != state and not state.is_code}
+            self._written = written or self._written
+            row["version_id"] = self._version_id()
+        row["problem_id"] = self._problem_id()  # not for a failed run, which may have left its outputs as they were
 
     def _time(self, config: Knobs, worker: Worker, settings: Settings, stop: threading.Event | None, row: Row) -> None:
         request = RunProgram(self.command, self._environment(config), self.cwd, settings.timeout_s)

@@ -38,8 +38,9 @@ def separating_columns(table: pd.DataFrame) -> list[str]:
     names = [name for name in problem_knobs(table) if table[name].nunique(dropna=False) > 1]
     if "cache" in table and table["cache"].nunique() > 1:
         names.append("cache")
-    if "problem_id" in table:
-        problems = table[[*names, "problem_id"]].drop_duplicates()
+    if {"problem_id", "status"} <= set(table):
+        is_known = table["problem_id"].notna() | (table["status"] == "ok")  # a row may fail before that is found
+        problems = table.loc[is_known, [*names, "problem_id"]].drop_duplicates()
         if problems.assign(problem_id=0).duplicated().any():
             names.append("problem_id")
     if _has_several_versions(table):
