@@ -249,7 +249,7 @@ class HashMap(HashTable):
     Args:
         capacity: The most keys that it can hold.
         key_dtype: `"int32"`, the default, `"uint32"`, `"int64"` or `"uint64"`.
-        value_dtype: DTypeLike of the same four; `"int32"` by default.
+        value_dtype: Any of the same four; `"int32"` by default.
         load_factor: The share of its memory that pairs fill at capacity, up to 0.95; 0.5 by default. A pair takes
             8 bytes if both dtypes have 32 bits, and otherwise 16.
         wave_size: The lanes per wave to run with, 32 or 64; by default the device's own.

@@ -17,7 +17,7 @@ class HashMultimap(HashTable):
     Args:
         capacity: The most pairs that it can hold, below 2**32.
         key_dtype: `"int32"`, the default, `"uint32"`, `"int64"` or `"uint64"`.
-        value_dtype: DTypeLike of the same four; `"int32"` by default.
+        value_dtype: Any of the same four; `"int32"` by default.
         load_factor: How full its table of keys is when it has `capacity` distinct ones, up to 0.95; 0.5 by default.
             The values are stored apart from that table.
         wave_size: The lanes per wave to run with, 32 or 64; by default the device's own.

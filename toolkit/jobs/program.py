@@ -29,6 +29,10 @@ _US_PER_UNIT = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _OPTIONS = ("timeout", "cache", "precision_us", "store", "client", "budget", "objective", "repeats", "env", "cwd")
 
 
+def _as_variables(values: Mapping[str, Any]) -> dict[str, str | None]:
+    return {name: None if value is None else variable_text(value) for name, value in values.items()}
+
+
 def _pattern(text: str | None) -> re.Pattern[str] | None:
     return None if text is None else re.compile(text, re.MULTILINE)
 
@@ -76,7 +80,7 @@ class Program(Job):
         if isinstance(command, str | os.PathLike) or not command:
             raise TypeError(f"command={command!r} must be a list such as ['./app', 'input']: no shell is used")
         self.command, self.cwd = [str(part) for part in command], os.path.abspath(cwd)
-        self.env = {name: None if value is None else variable_text(value) for name, value in (env or {}).items()}
+        self.env = _as_variables(env or {})
         self._has_own_folder = cwd != "."
         self._written: set[str] = set()  # by the latest row that wrote any
         self._executable, self.title = self._find_executable(), os.path.basename(self.command[0])
@@ -117,7 +121,7 @@ class Program(Job):
 
     def _variables(self, config: Knobs) -> dict[str, str | None]:
         """Those that are set for a run, or with None, unset."""
-        return self.env | {name: None if value is None else variable_text(value) for name, value in config.items()}
+        return self.env | _as_variables(config)
 
     def _environment(self, config: Knobs) -> dict[str, str]:
         return {name: value for name, value in (os.environ | self._variables(config)).items() if value is not None}
@@ -144,13 +148,12 @@ class Program(Job):
         files = self._digests(self._files(config))
         return digest_of(self.command, self.cwd, files, variables, self._reading, self.repeats)
 
-    def _version_id(self) -> str:
-        code = self._digests({path: state for path, state in self._files({}).items() if state.is_code})
+    def _version_id(self, files: Mapping[str, FileState]) -> str:
+        code = self._digests({path: state for path, state in files.items() if state.is_code})
         return digest_of(code, self._reading)[:ID_LETTERS]
 
-    def _problem_id(self) -> str:
-        """Leaves out the files that knobs choose, or each of their values would be a problem of its own."""
-        data = self._digests({path: state for path, state in self._files({}).items() if not state.is_code})
+    def _problem_id(self, files: Mapping[str, FileState]) -> str:
+        data = self._digests({path: state for path, state in files.items() if not state.is_code})
         return digest_of(self.command[1:], sorted(self.env.items()), data)[:ID_LETTERS]
 
     def _as_typed(self, config: Knobs) -> str:
@@ -197,8 +200,10 @@ class Program(Job):
             after = self._files(config)
             written = {path for path, state in after.items() if before.get(path) != state and not state.is_code}
             self._written = written or self._written
-            row["version_id"] = self._version_id()
-        row["problem_id"] = self._problem_id()  # not for a failed run, which may have left its outputs as they were
+            # Without the files that knobs choose, or each of their values would be a problem of its own.
+            files = self._files({})
+            row["version_id"] = self._version_id(files)
+        row["problem_id"] = self._problem_id(files)  # not for a failed run, which may have left its outputs unwritten
 
     def _time(self, config: Knobs, worker: Worker, settings: Settings, stop: threading.Event | None, row: Row) -> None:
         request = RunProgram(self.command, self._environment(config), self.cwd, settings.timeout_s)

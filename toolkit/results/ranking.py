@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..geometry.validate import near_misses, one_of
 from .problems import chosen, require_one_problem
-from .rows import Row, names_in, plain
+from .rows import IMITATED_WAVE_MODES, Row, names_in, plain
 
 # Two runs of one configuration differ by about this much, however steady each is within itself.
 LEAST_NOISE = 0.005
@@ -138,7 +138,7 @@ def _note(row: pd.Series, tied: int, disturbed: int) -> str:
         row["reason"]: bool(row["reason"]),
         "no reference was given": not row["checked"],
         f"tied within noise with {tied} more": tied > 0,
-        f"{row['wave_mode']} waves: the time includes the imitation": row["wave_mode"] in ("split", "paired"),
+        f"{row['wave_mode']} waves: the time includes the imitation": row["wave_mode"] in IMITATED_WAVE_MODES,
         f"{disturbed} more could not compete, as their times were disturbed": disturbed > 0,
         "these rows name no problem or version, so all were taken to compete": (
             is_ours and plain(row.get("problem_id")) is None

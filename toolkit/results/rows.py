@@ -11,6 +11,7 @@ from ..geometry.device import DeviceSpec
 Row = dict[str, Any]
 
 LAUNCH_KNOBS = ("block_size", "blocks", "blocks_per_cu", "vcores_per_wgp", "wave_size", "launch_bounds", "cu_mode")
+IMITATED_WAVE_MODES = ("split", "paired")
 GRID_KNOBS = ("blocks", "blocks_per_cu", "vcores_per_wgp")
 
 # A row holds its knobs, then these, then a workload's own metrics.

@@ -11,7 +11,7 @@ from ..geometry.validate import near_misses
 from ..results.problems import each_problem, separating_columns
 from ..results.ranking import DisagreementError, Objective, leading, ranked, rows_to_rank
 from ..results.rows import knob_names
-from .style import BEST, CURRENT, MODELLED, Layers, label, series_colour, title, value_label
+from .style import BEST, CURRENT, MODELLED, NONE_IS_BEST, Layers, label, series_colour, title, value_label
 
 WIDTH, HEIGHT = 560, 240
 MOST_NOTES = 5
@@ -139,7 +139,7 @@ def _winners(rows: pd.DataFrame, by: Objective) -> tuple[pd.DataFrame, str]:
     try:
         winners = [part.iloc[leading(rows_to_rank(part, by), by)[:1]] for part in problems]
     except DisagreementError:
-        return rows[:0], "Configurations disagree about the answer, so none is best: give expect="
+        return rows[:0], NONE_IS_BEST
     return pd.concat(winners), "Green: the best" if len(problems) == 1 else "Green: the best for each problem"
 
 

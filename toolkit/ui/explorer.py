@@ -25,7 +25,7 @@ from ..worker.sampling import PRECISION_US
 from .controls import UNSET, LatestWins, control, paragraph, values_of
 from .explorer_chart import curve_data, explorer_chart, placement_data
 from .live_chart import LiveChart
-from .style import BEST, FAILED, label, provenance_of, value_label
+from .style import BEST, FAILED, NONE_IS_BEST, label, provenance_of, value_label
 
 Point = tuple[Any, ...]
 
@@ -155,7 +155,7 @@ class Explorer(widgets.VBox):
         try:
             order = leading(list(rivals.values()), Objective())
         except DisagreementError:
-            return None, ["Configurations disagree about the answer, so none is best: give expect="]
+            return None, [NONE_IS_BEST]
         point = list(rivals)[order[0]] if order else None
         if point is None or rivals[point]["backend"] == "emulator":
             return None, []

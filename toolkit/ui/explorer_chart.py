@@ -5,12 +5,12 @@ The specification is made once. Each move only makes new rows for it, which is w
 
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
-from math import ceil, isnan, prod
+from math import isnan, prod
 from typing import Any
 
 import altair as alt
 
-from ..geometry.validate import extent
+from ..geometry.validate import ceil_div, extent
 from ..results.ranking import Objective
 from ..results.rows import Row
 from .style import BEST, CURRENT, FAILED, MEASURED, MODELLED, Layers, counted, label, value_label
@@ -110,9 +110,9 @@ def placement_data(row: Row | None, hardware_wave_size: int) -> dict[str, Rows]:
         return {"blocks": [], "edges": [], "capacity": [], "placement": []}
     blocks, threads = (prod(extent(name, row[name])) for name in ("blocks", "block_size"))
     cus, held = row["compute_units"], row["resident_blocks_per_cu"]
-    waves = ceil(threads / hardware_wave_size)
+    waves = ceil_div(threads, hardware_wave_size)
     full, extra = divmod(blocks, cus)
-    step = max(ceil(full / MOST_LAYERS), 1)
+    step = max(ceil_div(full, MOST_LAYERS), 1)
     cuts = sorted({*range(0, full, step), full, *([held] if 0 < held < full else [])})
     layers = [(low, high, cus) for low, high in pairwise(cuts)]
     if extra:

@@ -7,6 +7,7 @@ import altair as alt
 import pandas as pd
 
 from ..geometry.openmp import OPENMP_RULES
+from ..results.rows import IMITATED_WAVE_MODES
 from ..studies.overhead.study import GPU_SHARING, HOST_SHARING
 
 # What Altair says that layering gives.
@@ -15,6 +16,8 @@ Layers = alt.LayerChart | alt.FacetChart
 # From the Okabe-Ito palette, which colour-blind readers can tell apart.
 MEASURED, CURRENT, BEST, FAILED, MODELLED = "#3d8fc6", "#e69f00", "#009e73", "#d55e00", "#999999"
 SERIES = [MEASURED, "#cc79a7", "#8c6d31", "#7b6fd0", MODELLED, "#56c4d9", "#b5b530", "#e7969c"]
+
+NONE_IS_BEST = "Configurations disagree about the answer, so none is best: give expect="
 
 _RECURRING = (OPENMP_RULES, tuple(dict.fromkeys([*GPU_SHARING, *HOST_SHARING])))
 
@@ -60,7 +63,7 @@ def provenance_of(rows: Iterable[Mapping[str, Any]]) -> list[str]:
             origins["Emulated on the CPU: these are not GPU times"] = None
         else:
             origins[f"{'Recorded' if row.get('recorded') is True else 'Measured'} on {row['device']}"] = None
-        if row["wave_mode"] in ("split", "paired"):
+        if row["wave_mode"] in IMITATED_WAVE_MODES:
             cautions[
                 f"Times for {row['wave_mode']} waves include the imitation, and do not predict native hardware"
             ] = None

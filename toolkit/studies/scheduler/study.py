@@ -17,7 +17,7 @@ from ...jobs.kernel.launches import Launch
 from ...jobs.kernel.workload import Workload
 from ...jobs.knobs import Knob
 from ...results.ranking import best
-from ...results.rows import device_of
+from ...results.rows import IMITATED_WAVE_MODES, device_of
 from ...runtime.emulator.backend import EMULATED_DEVICE
 from ...runtime.source.files import shipped, without_comments
 from ...worker.data.config import Config
@@ -174,7 +174,7 @@ def vcore_limits(table: pd.DataFrame) -> dict[str, int]:
     """
     device = device_of(table)
     limits = {"default": DEFAULT_VCORES_PER_WGP}
-    imitated = table["wave_mode"].isin(["split", "paired"])
+    imitated = table["wave_mode"].isin(IMITATED_WAVE_MODES)
     per_cu = table.loc[~imitated, "resident_blocks_per_cu"].min()
     if per_cu > 0:
         resident = int(per_cu * device.count() // device.count(wgps=True))

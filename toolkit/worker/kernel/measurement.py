@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ...runtime.errors import Infeasible, KernelError, Wrong
 from ...runtime.kernel import Resources
-from ...runtime.timing.timers import GpuTimer
+from ...runtime.timing.timers import Action, GpuTimer
 from ..data.config import Config
 from ..machine import Settings
 from ..sampling import Summary, collect, is_hopeless, summarise
@@ -17,7 +17,7 @@ from .disturbance import Disturbed, Sampler, undisturbed
 from .observers import Metrics, Observer
 from .plan import Plan
 from .runner import KernelRunner
-from .trial import FIRST_POISON, TIMED_POISON, Action, Trial
+from .trial import FIRST_POISON, TIMED_POISON, Trial
 from .warming import Preparation, Warmer, restoring
 
 

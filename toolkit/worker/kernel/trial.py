@@ -1,6 +1,6 @@
 """One plan made ready on the device: its own copy of every array, and launches bound to them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from functools import partial
 from math import gcd, prod
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from ...runtime.bfloat16 import readable
 from ...runtime.errors import Crashed, Infeasible, Wrong
 from ...runtime.kernel import Module, Symbol
 from ...runtime.service import Guarded, Pair, Part, Service
+from ...runtime.timing.timers import Action
 from ..data.comparison import differing, numbers_of
 from ..data.layout import Array
 from ..data.snapshots import Snapshot
@@ -21,7 +22,6 @@ from .uploads import Uploads
 
 # The checked launch and the timed ones get different poison, so no right answer can equal both.
 FIRST_POISON, TIMED_POISON = 0xFF, 0x7B
-Action = Callable[[], None]
 
 
 class Wanted(NamedTuple):
@@ -57,7 +57,7 @@ class Trial(Mapping[str, Any]):
         self._require_launchable(plan)
 
         self._array_resets = {poison: self._resetters(poison) for poison in (FIRST_POISON, TIMED_POISON)}
-        self._set_once: list[Action] = [
+        self._set_ups: list[Action] = [
             self._array_resets[FIRST_POISON][path] for path in self.arrays.keys() - self.mutable
         ]
         for name, symbol in module.symbols.items():
@@ -67,7 +67,7 @@ class Trial(Mapping[str, Any]):
 
     def _start(self, plan: Plan) -> None:
         self.plan, self.facts = plan, dict(plan.config)
-        for set_up in self._set_once:
+        for set_up in self._set_ups:
             set_up()
         reachable = [each.data for each in (*self.arrays.values(), *self._tables.values())]
         self._launches = [
@@ -121,7 +121,7 @@ class Trial(Mapping[str, Any]):
             zeros = self._place(name, bytes(rest_bytes), False)
             steps.append(partial(self._backend.copy, symbol.address + size_bytes, zeros, rest_bytes))
         if symbol.is_constant:
-            self._set_once += steps
+            self._set_ups += steps
         else:
             self._resets += steps
         if name in self.mutable and source_address == self._backend.address(self.arrays[name].data):

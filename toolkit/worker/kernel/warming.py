@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import median
 
-from ...runtime.timing.timers import GpuTimer
-from .trial import TIMED_POISON, Action, Trial
+from ...runtime.timing.timers import Action, GpuTimer
+from .trial import TIMED_POISON, Trial
 
 # Restoring an array this small leaves the cache as it was. Counters and the heads of queues are among them.
 SMALL_BYTES = 256 * 1024
@@ -116,12 +116,12 @@ class Warmer:
 
     def preparation(self) -> Preparation:
         trial = self._trial
+        if self._is_long():
+            return restoring(trial)
         # An output is overwritten whatever it held, and an array that is left as it was needs no restoring.
         candidates = self._large - set(trial.plan.outputs)
         expected = candidates & trial.plan.expected.keys()
         updated = expected | trial.changed(candidates - expected)
-        if self._is_long():
-            return restoring(trial)
         if self._all_bytes > FAR_BEYOND * self._cache_bytes:
             return Preparation([self._restore(self._small | updated)], updated == self._large)
         is_roomy = self._all_bytes + self._bytes_of(updated) <= ROOMY_SHARE * self._cache_bytes
