@@ -1,226 +1,128 @@
-"""Find a fast configuration in few evaluations: a Gaussian process on ranks, with expected improvement."""
+"""Find a fast configuration in few evaluations, several at a time."""
 
-from collections.abc import Callable
-from numbers import Real
-from typing import Any, NamedTuple
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import cho_factor, cho_solve, solve_triangular
-from scipy.optimize import minimize
-from scipy.special import ndtr, ndtri
-from scipy.stats import rankdata
 from threadpoolctl import ThreadpoolController
 
 from ..geometry.validate import whole
-
-Array = np.ndarray[Any, Any]
+from .searching.features import Array, Features
+from .searching.model import Forecast, Model, log_expected_improvement, normal_scores
 
 RANDOM_STARTS = 8
-# Each step scores a random pool, and everything within two changes of the leaders.
-POOL, LEADERS = 3000, 4
+FEWEST_RESULTS = 3  # that the model is asked about
+# The model chooses among a random pool, and the rows within two changes of the leaders.
+POOL, LEADERS, MOST_NEAR = 2000, 4, 1000
 # Beyond this many results the model keeps the best half and a sample of the rest, so a step's cost is bounded.
 MOST_MODELLED = 150
-MOST_CATEGORIES = 64
-# The model's weights are refitted at every step until there are this many results, and then at every few.
-ALWAYS_REFIT_BELOW, REFIT_EVERY = 25, 3
-# Priors for the log weight of each way in which two values can differ, and for the signal and noise.
-ORDER, SWITCH, POWER_OF_TWO, IDENTITY, WEIGHT_SD = -1.0, -1.5, -1.8, -3.0, 0.8
-SIGNAL_AND_NOISE, SIGNAL_AND_NOISE_SD = (0.0, -4.0), (1.0, 1.5)
+# The model is fitted again when its results have grown by this factor, or there is a new best.
+REFIT_GROWTH = 1.1
+# A row whose result is awaited is taken to have done as well as this quantile of the results.
+AWAITED_QUANTILE = 0.15
+
+_blas = cache(ThreadpoolController)
 
 
-class _View(NamedTuple):
-    """One way in which a parameter's values can differ, such as by their order."""
+class Search:
+    """Chooses the rows of a space to try. Any number may be awaited at once, and told in any order.
 
-    parameter: int  # its column in the space
-    coordinates: Array  # a row for each value
-    prior: float  # for the log of its weight
-
-
-def _views(parameter: int, values: list[Any]) -> list[_View]:
-    """Each way that can matter for these values."""
-    count = len(values)
-    if count <= 2:
-        return [_View(parameter, np.eye(count)[:, :1], SWITCH)]
-    numbers = np.array([value if isinstance(value, Real) else np.nan for value in values], float)
-    has_numbers = not np.isnan(numbers).all()
-    views = []
-    if has_numbers:
-        ranks = rankdata(np.nan_to_num(numbers, nan=np.inf))  # a missing value goes last
-        views.append(_View(parameter, (ranks[:, None] - 1) / (count - 1), ORDER))
-        mantissas, _ = np.frexp(numbers)
-        is_power_of_two = mantissas == 0.5  # hardware likes these, wherever they fall in the order
-        if is_power_of_two.any() and not is_power_of_two.all():
-            views.append(_View(parameter, is_power_of_two[:, None], POWER_OF_TWO))
-    if count <= MOST_CATEGORIES or not has_numbers:
-        categories = np.arange(count) % MOST_CATEGORIES
-        one_hot = np.eye(MOST_CATEGORIES)[categories, :count]
-        prior = IDENTITY if has_numbers else SWITCH
-        views.append(_View(parameter, one_hot / 2**0.5, prior))  # any two categories are then 1 apart
-    return views
-
-
-def _matern(squared: Array) -> tuple[Array, Array]:
-    """The Matérn 5/2 correlation, and its slope in the squared distance."""
-    r = np.sqrt(5 * squared)
-    decay = np.exp(-r)
-    return (1 + r + r * r / 3) * decay, -5 / 6 * (1 + r) * decay
-
-
-def _normal_scores(costs: Array) -> Array:
-    """Costs by their rank alone, which makes a failure, or a time 1000 times the rest, merely the worst."""
-    scores = ndtri((rankdata(costs) - 0.5) / len(costs))
-    return (scores - scores.mean()) / (scores.std() or 1)
-
-
-def _squared_distances(a: Array, b: Array) -> Array:
-    """From each row of `a` to each row of `b`."""
-    squared = (a * a).sum(1)[:, None] + (b * b).sum(1) - 2 * a @ b.T
-    return np.maximum(squared, 0)  # rounding can leave one just below
-
-
-def _expected_improvement(best: float, mean: Array, sd: Array) -> Array:
-    z = (best - mean) / sd
-    density = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
-    return sd * (z * ndtr(z) + density)
-
-
-class _Model:
-    """A Gaussian process over a space's rows, which learns how much each view of each parameter matters.
-
-    Its `logs` are the logarithms of a weight for each view, then of the signal's variance and of the noise's.
-    In its methods `squared[i, j, view]` is the squared distance between results `i` and `j` in one view.
+    Args:
+        space: A row for each configuration, and a column for each parameter.
+        seed: For the random choices. The same seed and the same calls give the same rows.
+        starts: Positions to try first, such as the best of similar problems.
     """
 
-    def __init__(self, space: pd.DataFrame) -> None:
-        codes = []
-        self._views: list[_View] = []
-        for parameter, name in enumerate(space):
-            numbered, values = pd.factorize(space[name], use_na_sentinel=False)
-            codes.append(numbered.astype(np.int32))
-            self._views += _views(parameter, list(values))
-        self.codes = np.stack(codes)  # for each parameter, the number of each row's value
-        widths = [view.coordinates.shape[1] for view in self._views]
-        self._view_of = np.repeat(range(len(self._views)), widths)  # for each coordinate
-        self._prior = np.array([*(view.prior for view in self._views), *SIGNAL_AND_NOISE])
-        self._prior_sd = np.array([WEIGHT_SD] * len(self._views) + [*SIGNAL_AND_NOISE_SD])
-        self._logs = self._prior
-
-    def _coordinates(self, rows: Array) -> Array:
-        by_view = [view.coordinates[self.codes[view.parameter, rows]] for view in self._views]
-        return np.hstack(by_view, dtype=np.float32)
-
-    def _covariance(self, logs: Array, squared: Array) -> tuple[Array, Array, Array]:
-        """The covariance of the results, with the correlation and the slope that its gradient needs."""
-        weights = np.exp(logs)
-        signal, noise = weights[-2], weights[-1]
-        correlation, slope = _matern(squared @ weights[:-2])
-        # The 1 allows for an unknown mean, and the 1e-6 keeps the matrix positive definite.
-        covariance = signal * correlation + 1 + (noise + 1e-6) * np.eye(len(squared))
-        return covariance, correlation, slope
-
-    def _misfit(self, logs: Array, squared: Array, scores: Array) -> tuple[float, Array]:
-        """The negative log posterior of the weights, and its gradient."""
-        covariance, correlation, slope = self._covariance(logs, squared)
-        factor = cho_factor(covariance, lower=True, check_finite=False)
-        inverse = cho_solve(factor, np.eye(len(scores)), check_finite=False)
-        alpha = inverse @ scores
-        from_prior = (logs - self._prior) / self._prior_sd
-        half_log_determinant = np.log(np.diag(factor[0])).sum()
-        misfit = (scores @ alpha + from_prior @ from_prior) / 2 + half_log_determinant
-
-        by_covariance = (inverse - np.outer(alpha, alpha)) / 2
-        by_views = np.exp(logs[-2]) * np.tensordot(by_covariance * slope, squared)
-        by_signal = (by_covariance * correlation).sum()
-        by_noise = np.trace(by_covariance)
-        by_logs = np.r_[by_views, by_signal, by_noise] * np.exp(logs)
-        return misfit, by_logs + from_prior / self._prior_sd
-
-    def _refit(self, squared: Array, scores: Array) -> None:
-        """A few steps are enough, since each fit starts where the last ended."""
-        fitted = minimize(
-            self._misfit,
-            self._logs,
-            args=(squared, scores),
-            method="L-BFGS-B",
-            jac=True,
-            bounds=[(-9, 5)] * len(self._logs),
-            options={"maxiter": 8},
-        )
-        self._logs = fitted.x
-
-    def _predict(self, candidates: Array, known: Array, squared: Array, scores: Array) -> tuple[Array, Array]:
-        """The mean and the standard deviation of each candidate's score. `known` are the results' coordinates."""
-        covariance, _, _ = self._covariance(self._logs, squared)
-        whitener = solve_triangular(np.linalg.cholesky(covariance), np.eye(len(scores)), lower=True)
-        weights = np.exp(self._logs).astype(np.float32)
-        signal = weights[-2]
-        stretch = np.sqrt(weights[self._view_of])
-        distances = _squared_distances(self._coordinates(candidates) * stretch, known * stretch)
-        correlation = _matern(distances)[0]
-        whitened = (signal * correlation + 1) @ whitener.T.astype(np.float32)
-        variance = signal + 1 - (whitened * whitened).sum(1)
-        return whitened @ (whitener @ scores), np.sqrt(np.maximum(variance, 1e-6))
-
-    def most_promising(self, seen: Array, costs: Array, candidates: Array, refit: bool) -> int:
-        """The row among `candidates` that is expected to improve most on the `costs` of the rows `seen`."""
-        scores = _normal_scores(costs)
-        known = self._coordinates(seen)
-        sum_by_view = np.eye(len(self._views))[self._view_of]
-        squared = (known[:, None] - known) ** 2 @ sum_by_view
-        if refit:
-            self._refit(squared, scores)
-        mean, sd = self._predict(candidates, known, squared, scores)
-        return int(candidates[np.argmax(_expected_improvement(scores.min(), mean, sd))])
-
-
-class _Chooser:
-    """Picks the next row of a space to evaluate: at random to begin with, and then by the model."""
-
-    def __init__(self, space: pd.DataFrame, rng: np.random.Generator) -> None:
-        self._model = _Model(space)
-        self._rng = rng
-        self._random_order = rng.permutation(len(space))
-        self._untried = np.ones(len(space), bool)
+    def __init__(self, space: pd.DataFrame, seed: int = 0, starts: Sequence[int] = ()) -> None:
+        if outside := [start for start in starts if not 0 <= start < len(space)]:
+            raise ValueError(f"the start {outside[0]} is not a position in a space of {len(space)} rows")
+        self._starts = deque(dict.fromkeys(map(int, starts)))
+        self._rng = np.random.default_rng(seed)
+        self._features = Features(space)
+        self._model = Model(self._features)
+        self._is_unasked = np.ones(len(space), bool)
+        self._awaited: list[int] = []
+        self._costs: dict[int, float] = {}
         self._neighbours: dict[int, Array] = {}
-        self._blas = ThreadpoolController()
+        self._forecast: Forecast | None = None
+        self._fitted_results = 0
 
-    def next_row(self, seen: list[int], times: list[float]) -> int:
-        """A row that it has not given before, knowing the `times` of those that it has."""
-        can_learn = len(seen) >= RANDOM_STARTS and not np.isnan(times).all()
-        row = self._by_model(seen, times) if can_learn else int(self._random_order[len(seen)])
-        self._untried[row] = False
+    def ask(self) -> int | None:
+        """The position of the next row to try, or None when all have been asked for."""
+        asked = len(self._awaited) + len(self._costs)
+        if asked == len(self._is_unasked):
+            return None
+        can_learn = len(self._costs) >= FEWEST_RESULTS and min(self._costs.values()) < np.inf
+        if self._starts:
+            row = self._starts.popleft()
+        elif asked < RANDOM_STARTS or not can_learn:
+            row = int(self._rng.choice(self._random_pool()))
+        else:
+            with _blas().limit(limits=1):  # the matrices are too small to share out
+                row = self._most_promising()
+        self._is_unasked[row] = False
+        self._awaited.append(row)
         return row
 
-    def _by_model(self, seen: list[int], times: list[float]) -> int:
-        costs = np.nan_to_num(times, nan=np.inf, posinf=np.inf)
-        kept = self._results_to_model(costs)
-        candidates = self._candidates(leaders=[seen[result] for result in kept[:LEADERS]])
-        refit = len(seen) < ALWAYS_REFIT_BELOW or len(seen) % REFIT_EVERY == 0
-        with self._blas.limit(limits=1):  # the matrices are too small to share out
-            return self._model.most_promising(np.array(seen)[kept], costs[kept], candidates, refit)
+    def tell(self, position: int, cost: float) -> None:
+        """Give the result of a row that was asked for. Lower is better, and a failure is infinite or NaN."""
+        if position not in self._awaited:
+            raise ValueError(f"no result is awaited for row {position}: tell each row that ask gave, once")
+        self._awaited.remove(position)
+        cost = np.inf if np.isnan(cost) else cost
+        is_best = cost < min(self._costs.values(), default=np.inf)
+        self._costs[position] = cost
+        if is_best or len(self._costs) >= REFIT_GROWTH * self._fitted_results:
+            self._forecast = None
 
-    def _results_to_model(self, costs: Array) -> Array:
-        """Places in `costs`, starting with the best."""
-        ranked = np.argsort(costs, kind="stable")
+    def _most_promising(self) -> int:
+        if self._forecast is None or not self._is_unasked[self._forecast.candidates].any():
+            self._forecast = self._new_forecast()
+        forecast = self._forecast
+        scores = self._scores(forecast.rows)
+        promise = log_expected_improvement(scores.min(), *forecast.predict(scores))
+        chosen = int(np.where(self._is_unasked[forecast.candidates], promise, -np.inf).argmax())
+        forecast.add(chosen)
+        return int(forecast.candidates[chosen])
+
+    def _scores(self, rows: Array) -> Array:
+        costs = np.array([self._costs.get(row, np.nan) for row in rows.tolist()])
+        is_told = ~np.isnan(costs)
+        told = normal_scores(costs[is_told])
+        scores = np.full(len(rows), np.sort(told)[int(AWAITED_QUANTILE * len(told))])
+        scores[is_told] = told
+        return scores
+
+    def _new_forecast(self) -> Forecast:
+        told = self._rows_to_model()
+        self._model.fit(told, self._scores(told))
+        self._fitted_results = len(self._costs)
+        pool = np.unique(np.concatenate([self._random_pool(), *map(self._near, told[:LEADERS])]))
+        return Forecast(self._model, np.array([*told, *self._awaited]), pool[self._is_unasked[pool]])
+
+    def _rows_to_model(self) -> Array:
+        """Rows with results, starting with the best."""
+        ranked = np.array(sorted(self._costs, key=self._costs.__getitem__))
         if len(ranked) <= MOST_MODELLED:
             return ranked
         half = MOST_MODELLED // 2
         sample_of_rest = self._rng.choice(ranked[half:], half, replace=False)
         return np.r_[ranked[:half], sample_of_rest]
 
-    def _candidates(self, leaders: list[int]) -> Array:
-        at_random = self._rng.integers(len(self._untried), size=POOL)
-        pool = np.concatenate([at_random, *map(self._near, leaders)])
-        pool = np.unique(pool[self._untried[pool]])
-        return pool if len(pool) else np.flatnonzero(self._untried)
+    def _random_pool(self) -> Array:
+        """Rows that have not been asked for, and at least one."""
+        pool = self._rng.integers(len(self._is_unasked), size=POOL)
+        pool = pool[self._is_unasked[pool]]
+        return pool if len(pool) else np.flatnonzero(self._is_unasked)
 
     def _near(self, row: int) -> Array:
         """The rows that differ from this one in at most two parameters, or a sample of them."""
         if row not in self._neighbours:
-            changes = sum(codes != codes[row] for codes in self._model.codes)
-            near = np.flatnonzero(changes <= 2)
-            self._neighbours[row] = self._rng.choice(near, min(len(near), POOL // 2), replace=False)
+            near = np.flatnonzero(self._features.changes_from(row) <= 2)
+            self._neighbours[row] = self._rng.choice(near, min(len(near), MOST_NEAR), replace=False)
         return self._neighbours[row]
 
 
@@ -257,14 +159,11 @@ def search(
     if "time" in space:
         raise ValueError("space has a column called time, which the result needs: drop or rename it")
     budget = whole("budget", budget, 1)
-    rng = np.random.default_rng(seed)
     space = space[:1] if space.columns.empty else space.drop_duplicates()
-    chooser = _Chooser(space, rng) if len(space) > budget else None
-    seen: list[int] = []
-    times: list[float] = []
-    for step in range(min(budget, len(space))):
-        row = chooser.next_row(seen, times) if chooser else step
+    chooser = Search(space, seed, starts=range(len(space)) if len(space) <= budget else ())
+    times: dict[int, float] = {}
+    while len(times) < budget and (row := chooser.ask()) is not None:
         time = evaluate(_configuration(space, row))
-        seen.append(row)
-        times.append(np.nan if time is None else float(time))
-    return space.iloc[seen].assign(time=times)
+        times[row] = np.nan if time is None else float(time)
+        chooser.tell(row, times[row])
+    return space.iloc[list(times)].assign(time=list(times.values()))
