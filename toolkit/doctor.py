@@ -15,11 +15,12 @@ from .experiment.session import Session
 from .experiment.sweep import sweep
 from .experiment.trace import trace
 from .geometry.device import WAVE_SIZES
-from .runtime.choice import wants_gpu
+from .runtime.choice import device
 from .studies.hashing.study import distinct_keys
 from .studies.reduction.study import reduction
 from .studies.registry import EXHIBITS
 from .studies.scheduler.study import scheduler
+from .studies.sizes import size_for
 from .studies.study import Exhibit
 
 
@@ -32,8 +33,8 @@ def _exhibit(exhibit: Exhibit, wave_size: int) -> str:
 
 
 def _array_helpers(wave_size: int) -> str:
-    # On a GPU, enough keys to take the bulk insert.
-    keys = distinct_keys(0, 5_000_003 if wants_gpu() else 5003)
+    # On an ordinary GPU, enough keys to take the bulk insert.
+    keys = distinct_keys(0, size_for(device(), None, full=5_000_003, small=5003))
     table = HashMap(keys.size, "uint32", "uint32", wave_size=wave_size)
     table.insert(keys, ~keys)
     table.erase(keys[:99])

@@ -7,6 +7,7 @@ from .validate import one_of, whole
 
 EMULATOR_ARCH = "emulator"
 WAVE_SIZES = (32, 64)
+MOST_SMALL_CUS = 4
 
 
 def plain_arch(arch: str) -> str:
@@ -92,6 +93,11 @@ class DeviceSpec:
             max_grid_threads=whole("max_grid_threads", max_grid_threads, 1 if is_amd else 0),
             vendor=vendor,
         )
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it has at most 4 CUs, as the emulator has. The studies give such a device small problems."""
+        return self.compute_units is not None and self.compute_units <= MOST_SMALL_CUS
 
     def count(self, wgps: bool = False) -> int:
         """The number of CUs. A bare target has none, and raises `ValueError`.

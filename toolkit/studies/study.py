@@ -6,10 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ..geometry.device import DeviceSpec
-from ..geometry.validate import whole
 from ..jobs.kernel.workload import Workload
-from ..runtime.choice import wants_gpu
 
 _NONE: Mapping[str, Any] = MappingProxyType({})
 
@@ -29,15 +26,3 @@ class Study(NamedTuple):
 
     exhibits: tuple[Exhibit, ...]
     sweeps: Mapping[str, Callable[[], pd.DataFrame]] = _NONE  # to record, besides the exhibits' own
-
-
-def size_for(n: int | None, gpu: int, emulator: int) -> int:
-    """`n`, or a size that fills a GPU or that the emulator finishes at once."""
-    if n is not None:
-        return whole("n", n, 1)
-    return gpu if wants_gpu() else emulator
-
-
-def capped_for(device: DeviceSpec, count: int, emulator: int) -> int:
-    """`count`, or on the emulator no more than it finishes at once."""
-    return min(count, emulator) if device.vendor == "emulator" else count

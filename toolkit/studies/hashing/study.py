@@ -1,7 +1,6 @@
 """The hash table's kernels as workloads: look-ups under sliders, and the wave-size faults."""
 
-from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import ModuleType
 from typing import Any
 
@@ -18,9 +17,12 @@ from ...runtime.choice import select_backend
 from ...runtime.source.files import shipped
 from ...worker.data.config import Config
 from ...worker.data.values import Scratch
-from ..study import Exhibit, Study, capped_for
+from ..sizes import capped_for
+from ..study import Exhibit, Study
 
-_EMULATED_KEYS = 2000
+_MOST_SMALL_KEYS = 2000
+# A table's memory and shape, which are the first four arguments of its kernels.
+_TABLE_ARGUMENTS = ("slots", "overflow", "counters", "shape")
 FAULTS = ["none", "assume_64_lanes", "masks_of_32_bits"]
 
 
@@ -31,14 +33,30 @@ def distinct_keys(start: int, count: int, xp: ModuleType = np) -> Array:
     return keys ^ keys >> np.uint32(15)
 
 
-def _table_arguments(built: Callable[[Config], Table]) -> dict[str, Any]:
-    """A built table's memory and shape, which are the first four arguments of its kernels."""
-    names = ("slots", "overflow", "counters", "shape")
-    return {name: lambda c, i=i: built(c).arguments[i] for i, name in enumerate(names)}
+class _LatestTable:
+    """Builds a table of distinct keys, and keeps the latest. It goes to a cluster empty, to build there."""
+
+    def __init__(self) -> None:
+        self._built = lru_cache(maxsize=1)(self._build)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _LatestTable, ()
+
+    @staticmethod
+    def _build(count: int, load_factor: float) -> Table:
+        backend = select_backend()
+        layout = BucketLayout(key_bytes=4, value_bytes=4, bucket_bytes=64, lanes=1)
+        table = Table(backend, layout, count, load_factor, wave_size=None)
+        keys = distinct_keys(0, count, backend.xp)
+        table.insert(keys, ~keys)
+        return table
+
+    def argument(self, place: int, c: Config) -> Any:
+        return self._built(_key_count(c), c.load_factor).arguments[place]
 
 
 def _key_count(c: Config) -> int:
-    return capped_for(c.device, c.table_keys, _EMULATED_KEYS)
+    return capped_for(c.device, c.table_keys, _MOST_SMALL_KEYS)
 
 
 def _shared_knobs() -> dict[str, Any]:
@@ -56,17 +74,10 @@ def hash_lookups() -> Workload:
     """A workload that looks keys up in a hash table of 4-byte keys and values, in 64-byte buckets.
 
     The knobs are `table_keys`, `load_factor`, `queries` (hits or misses), `LANES` (the lanes of a wave that read
-    one bucket), `blocks_per_cu` and `wave_size`. On the emulator the table has at most 2000 keys.
+    one bucket), `blocks_per_cu` and `wave_size`. On a small device, such as the emulator, the table has at most
+    2000 keys.
     """
-
-    @lru_cache(maxsize=1)
-    def built(count: int, load_factor: float) -> Table:
-        backend = select_backend()
-        layout = BucketLayout(key_bytes=4, value_bytes=4, bucket_bytes=64, lanes=1)
-        table = Table(backend, layout, count, load_factor, wave_size=None)
-        keys = distinct_keys(0, count, backend.xp)
-        table.insert(keys, ~keys)
-        return table
+    table = _LatestTable()
 
     def hit(c: Config) -> bool:
         return c.queries == "hits"
@@ -75,7 +86,7 @@ def hash_lookups() -> Workload:
         source(),
         Launch("find", block_size=BLOCK_SIZE),
         {
-            **_table_arguments(lambda c: built(_key_count(c), c.load_factor)),
+            **{name: partial(table.argument, place) for place, name in enumerate(_TABLE_ARGUMENTS)},
             "keys": lambda c: distinct_keys(0 if hit(c) else _key_count(c), _key_count(c)),
             "n": _key_count,
             "values": lambda c: Scratch(c.n, np.uint32),
@@ -148,7 +159,7 @@ def hash_retrieval() -> Workload:
         defines + source("hash_multi.cu"),
         Launch("retrieve", block_size=BLOCK_SIZE),
         {
-            **_table_arguments(lambda c: multimap._table),
+            **dict(zip(_TABLE_ARGUMENTS, multimap._table.arguments, strict=True)),
             "nodes": multimap._nodes,
             "keys": distinct_keys(0, 1000),
             "n": 1000,

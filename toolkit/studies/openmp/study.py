@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ...experiment.session import Session
+from ...experiment.session import RunOptions, Session
 from ...experiment.sweep import sweep
 from ...geometry.catalogue import spec
 from ...geometry.device import DeviceSpec
@@ -21,7 +21,8 @@ from ...results.rows import device_of
 from ...runtime.source.files import shipped
 from ...worker.data.config import Config
 from ...worker.data.values import Scratch
-from ..study import Exhibit, Study, capped_for
+from ..sizes import capped_for
+from ..study import Exhibit, Study
 
 # Called with a device and, by keyword, mode, trip_count and reduction_bytes; it returns blocks and block size.
 Rule = Callable[..., tuple[Any, ...]]
@@ -36,13 +37,13 @@ OPENMP_SHAPES = {
 }
 BLOCKS_PER_CU = [1, 2, 4, 6, 8, 16, 32]
 BLOCK_SIZES = [32, 64, 128, 256, 512, 1024]
-_EMULATED_ITEMS = 2**14
+_MOST_SMALL_ITEMS = 2**14
 # The data repeats, so that 10^8 items are quick to make; a prime period keeps it out of step with any grid.
 _PATTERN = np.random.default_rng(0).integers(0, 2**32, 65521, np.uint32)
 
 
 def _items(c: Config) -> int:
-    return capped_for(c.device, c["items"], _EMULATED_ITEMS)
+    return capped_for(c.device, c["items"], _MOST_SMALL_ITEMS)
 
 
 def _no_loop_is_covered(c: Config) -> bool:
@@ -78,8 +79,8 @@ def _trip_count(mode: str, items: int) -> int:
 def openmp_loop() -> Workload:
     """A workload shaped like the compiler's output for an OpenMP loop, in each mode.
 
-    The knobs are `MODE`, `items` (the loop's length), `blocks_per_cu`, `block_size` and `wave_size`. On the emulator
-    the loop is cut to 16384 iterations.
+    The knobs are `MODE`, `items` (the loop's length), `blocks_per_cu`, `block_size` and `wave_size`. On a small
+    device, such as the emulator, the loop is cut to 16384 iterations.
     """
     return Workload(
         shipped("studies/openmp/openmp.cu"),
@@ -223,22 +224,22 @@ def openmp_sweep(
     rules: Mapping[str, Rule] | None = None,
     **options: Any,
 ) -> pd.DataFrame:
-    """Measure every rule's choice on this device, and a grid of blocks/CU by block size around them.
+    """Measure every rule's choice for the device in use, and a grid of blocks/CU by block size around them.
 
     `openmp_losses` and `openmp_heat_map` take the table.
 
     Args:
-        items: The loop's lengths, in iterations. By default the powers of ten from 100 to 10**8, or on the emulator
-            to 10**4.
+        items: The loop's lengths, in iterations. By default the powers of ten from 100 to 10**8, or to 10**4 on a
+            small device such as the emulator.
         shapes: The kinds of kernel, from `OPENMP_SHAPES`; all of them by default.
         rules: Your own rules, whose choices are measured too, as for `openmp_choices`; none by default.
         **options: Keywords for `sweep`, such as `store` or `timeout`. Here `precision_us` is 0.03 by default.
     """
     options.setdefault("precision_us", 0.03)  # short loops take about a microsecond
     loop, reduction = openmp_loop(), openmp_reduction()
-    device = Session(loop).machine.gpu
+    device = Session(loop, RunOptions(client=options.get("client"))).machine.gpu
     if items is None:
-        top_power = 4 if device.vendor == "emulator" else 8
+        top_power = 4 if device.is_small else 8
         items = [10**power for power in range(2, top_power + 1)]
     choices = openmp_choices(device, items, shapes, rules)
     points: dict[Workload, list[Knobs]] = {loop: [], reduction: []}

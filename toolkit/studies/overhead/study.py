@@ -17,7 +17,8 @@ from ...runtime.compilers.host import build
 from ...runtime.source.files import shipped
 from ...worker.data.config import Config
 from ...worker.data.values import Scratch
-from ..study import Exhibit, Study, size_for
+from ..sizes import SizedWorkload, size_by_device
+from ..study import Exhibit, Study
 
 GPU_SHARING: list[str] = [
     "none",
@@ -64,21 +65,20 @@ def overhead(n: int = 10, iterations: int | None = None) -> Workload:
     Args:
         n: The default `grain`, up to 20; 10 by default. An iteration computes one of fib(n - 2) to fib(n + 2) by
             recursion.
-        iterations: The iterations in all, however many workers share them. By default 8448 on a GPU, and 200 on the
-            emulator.
+        iterations: The iterations in all, however many workers share them. By default 8448, or 200 on a small
+            device such as the emulator.
 
     Example:
         >>> tk.measure(tk.overhead(n=5, iterations=100), SHARING="atomic_per_wave").status
         'ok'
     """
     recording = "overhead" if (n, iterations) == (10, None) else None
-    iterations = size_for(iterations, gpu=8448, emulator=200)
 
     def total_is_exact(c: Config) -> None:
-        got, want = int(c.totals.sum()), expected_total(c.grain, iterations)
+        got, want = int(c.totals.sum()), expected_total(c.grain, c.size)
         assert got == want, f"the total is {got}, not {want}"
 
-    return Workload(
+    return SizedWorkload(
         shipped("studies/overhead/overhead.h") + shipped("studies/overhead/overhead.cu"),
         Launch("overhead", block_size=lambda c: c.wave_size),
         {
@@ -87,9 +87,9 @@ def overhead(n: int = 10, iterations: int | None = None) -> Workload:
             "lock": lambda c: Scratch(32 * (1 + c.lines), np.uint32),
             "trace_buffer": trace_buffer(lambda c: c.blocks),
             "n": lambda c: _grain(c.grain, _MOST_GPU_GRAIN),
-            "iterations": iterations,
+            "iterations": lambda c: c.size,
         },
-        size=iterations,
+        size=size_by_device(iterations, full=8448, small=200),
         check=total_is_exact,
         knobs={
             "blocks_per_cu": Knob([1, 2, 4, 8, 16, 32], 4),

@@ -18,7 +18,8 @@ from ...results.problems import require_one_problem
 from ...runtime.source.files import shipped
 from ...worker.data.config import Config
 from ...worker.data.values import Scratch
-from ..study import Exhibit, Study, capped_for
+from ..sizes import capped_for
+from ..study import Exhibit, Study
 
 CHANNELS = [20, 24, 32, 38, 64, 76, 80, 96, 128]
 
@@ -30,8 +31,8 @@ def _random_message(seed: int) -> Callable[[Config], NDArray[np.float32]]:
 def rccl_reduce_copy(sources: int = 2, destinations: int = 1, op: str = "sum") -> Workload:
     """A workload that combines float32 messages with RCCL's kernel. Its rows have a column `gb_per_s`.
 
-    The knobs are `UNROLL`, `channels` (the blocks), `block_size`, `wave_size` and `message_kib`. On the emulator a
-    message is at most 64 KiB.
+    The knobs are `UNROLL`, `channels` (the blocks), `block_size`, `wave_size` and `message_kib`. On a small device,
+    such as the emulator, a message is at most 64 KiB.
 
     Args:
         sources: The arrays to read, from 1 to 16; 2 by default.
@@ -58,7 +59,7 @@ def rccl_reduce_copy(sources: int = 2, destinations: int = 1, op: str = "sum") -
             **{name: _random_message(seed) for seed, name in enumerate(inputs)},
             **{name: lambda c: Scratch(c.size) for name in outputs},
         },
-        size=lambda c: 256 * capped_for(c.device, c.message_kib, emulator=64),
+        size=lambda c: 256 * capped_for(c.device, c.message_kib, small=64),
         expect=dict.fromkeys(outputs, expected),
         outputs=outputs,
         rtol=0,

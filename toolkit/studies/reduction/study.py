@@ -7,7 +7,11 @@ from ...jobs.kernel.workload import Workload
 from ...jobs.knobs import Knob
 from ...runtime.source.files import shipped
 from ...worker.data.values import Scratch
-from ..study import Exhibit, Study, size_for
+from ..sizes import SizedWorkload, size_by_device
+from ..study import Exhibit, Study
+
+# Small whole numbers add up exactly in any order, so a single lost element shows.
+_ADDENDS = np.array([-2, -1, 1, 2], np.float32)
 
 
 def reduction(n: int | None = None) -> Workload:
@@ -16,22 +20,23 @@ def reduction(n: int | None = None) -> Workload:
     Its rows have a column `gb_per_s`.
 
     Args:
-        n: The number of elements. By default 2**24 on a GPU, and 2**15 on the emulator.
+        n: The number of elements. By default 2**24, or 2**15 on a small device such as the emulator.
 
     Example:
         >>> tk.measure(tk.reduction(1000), block_size=256).status
         'ok'
     """
-    recording = None if n else "reduction"
-    n = size_for(n, gpu=2**24, emulator=2**15)
-    # Small whole numbers add up exactly in any order, so a single lost element shows.
-    x = np.random.default_rng(0).choice(np.array([-2, -1, 1, 2], np.float32), n)
-    return Workload(
+    return SizedWorkload(
         shipped(SOURCE),
         "reduce_sum",
-        args={"total": Scratch(1), "x": x, "n": n, "partials": lambda c: Scratch(c.blocks, np.uint64)},
-        size=n,
-        expect={"total": x.sum(dtype=np.float64)},
+        args={
+            "total": Scratch(1),
+            "x": lambda c: np.random.default_rng(0).choice(_ADDENDS, c.size),
+            "n": lambda c: c.size,
+            "partials": lambda c: Scratch(c.blocks, np.uint64),
+        },
+        size=size_by_device(n, full=2**24, small=2**15),
+        expect={"total": lambda c: c.x.sum(dtype=np.float64)},
         outputs=["total"],
         rtol=0,
         knobs={
@@ -42,7 +47,7 @@ def reduction(n: int | None = None) -> Workload:
         constraints={"a block must be whole waves": lambda c: c.block_size % c.wave_size == 0},
         metrics={"gb_per_s": lambda c: 4e-3 * c.n / c.time_us},
         title="sum reduction",
-        recording=recording,
+        recording=None if n else "reduction",
     )
 
 

@@ -1,7 +1,7 @@
 """A hipThreads-style scheduler, around the user's task or one of ours."""
 
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import partial
 from typing import Any
 
@@ -20,14 +20,16 @@ from ...results.ranking import best
 from ...results.rows import IMITATED_WAVE_MODES, device_of
 from ...runtime.emulator.backend import EMULATED_DEVICE
 from ...runtime.source.files import shipped, without_comments
-from ...worker.data.config import Config
+from ...worker.data.config import Config, Derived, value_for
 from ...worker.data.snapshots import host_array, is_array
 from ...worker.data.values import Scratch
+from ..sizes import SizedWorkload
 from ..study import Exhibit, Study
 from .work import WORK
 
 VCORES_PER_WGP = [1, 2, 4, 6, 8, 12, 16, 20, 24, 32, 48, 64, 96, 128]
 UPSTREAM_QUEUE_SLOTS = 4096
+Count = int | Callable[[Config], int]
 
 
 def _declaration(name: str, value: Any, written: bool) -> str:
@@ -41,13 +43,22 @@ def _declaration(name: str, value: Any, written: bool) -> str:
     return f"{qualifier}{C_TYPES[dtype]}* {name}"
 
 
-def _source(body: str, args: Mapping[str, Any], written: Container[str], width: int | str, spawns: bool) -> str:
+def _spawns(body: str) -> bool:
+    return bool(re.search(r"\bspawn\s*\(", without_comments(body)))
+
+
+def _ring_size(body: str, queue_slots: int) -> int:
+    if whole("queue_slots", queue_slots, 1).bit_count() != 1:
+        raise ValueError(f"queue_slots={queue_slots} must be a power of two")
+    return queue_slots if _spawns(body) else 1
+
+
+def _source(body: str, args: Mapping[str, Any], written: Container[str], width: int | str) -> str:
     """The scheduler's kernel, with one task's code and arguments in it."""
     parameters = "".join(f", {_declaration(name, value, name in written)}" for name, value in args.items())
     arguments = "".join(f", {name}" for name in args)
-    defines = (
-        f"#define TASK_PARAMETERS {parameters}\n#define TASK_ARGUMENTS {arguments}\n#define TASK_SPAWNS {int(spawns)}\n"
-    )
+    macros = {"TASK_PARAMETERS": parameters, "TASK_ARGUMENTS": arguments, "TASK_SPAWNS": int(_spawns(body))}
+    defines = "".join(f"#define {name} {text}\n" for name, text in macros.items())
     kernel = shipped("studies/scheduler/scheduler.cu").replace("/* WIDTH */", str(width))
     return defines + kernel.replace("/* BODY */", f'#line 1 "task"\n{body}')
 
@@ -56,6 +67,47 @@ def _default_vcores() -> int:
     """As the real library would read its variable, unless that is beyond the slider."""
     setting = hipthreads_vcores(EMULATED_DEVICE).vcores_per_wgp
     return min(setting, VCORES_PER_WGP[-1]) or DEFAULT_VCORES_PER_WGP
+
+
+def _ran_exactly_once(c: Config) -> None:
+    """Each task ran once."""
+    done, checksum, _, lost, _ = c.tk_ledger.tolist()
+    tasks = int(c.tk_tasks)
+    assert not lost, f"more tasks were spawned than spawned={c.size - tasks} allows"
+    assert done == c.size, f"{done} tasks ran, where tasks + spawned is {c.size}"
+    sum_of_squares = (tasks - 1) * tasks * (2 * tasks - 1) // 6
+    assert checksum == sum_of_squares % 2**64, "a task ran twice, and another never"
+
+
+def _parts(args: Mapping[str, Any], tasks: Count, size: Count, ring_size: int) -> dict[str, Any]:
+    """The keywords of `Workload` that put the scheduler around a task's `args`. `size` counts spawned tasks too."""
+
+    def spill_size(c: Config) -> int:
+        spawned = c.size - value_for(tasks, c)
+        return 1 << spawned.bit_length()
+
+    engine = {
+        "tk_queues": lambda c: Scratch(128 * (c.device.multiprocessors + 1), np.uint8),
+        "tk_slots": lambda c: Scratch(c.device.multiprocessors * ring_size + spill_size(c), np.uint64),
+        "tk_ledger": Scratch(5, np.uint64),
+        "tk_trace": trace_buffer(lambda c: c.blocks),
+        "tk_tasks": tasks,
+        "tk_count": lambda c: min(c.device.multiprocessors, c.blocks),  # of queues, each with a vcore at home
+        "tk_ring_size": ring_size,
+        "tk_spill_size": spill_size,
+    }
+    return {
+        "name": Launch("scheduler", block_size=lambda c: c.wave_size),
+        "args": engine | dict(args),
+        "size": size,
+        "check": _ran_exactly_once,
+        "knobs": {
+            "vcores_per_wgp": Knob(VCORES_PER_WGP, _default_vcores()),
+            "QUEUE": ["stealing", "shared"],
+            "wave_size": USUAL_VALUES["wave_size"],
+        },
+        "metrics": {"spilled": lambda c: c.tk_ledger[2]},
+    }
 
 
 def task_scheduler(
@@ -94,46 +146,9 @@ def task_scheduler(
     tasks, spawned = whole("tasks", tasks, 1), whole("spawned", spawned)
     if not isinstance(width, str) and whole("width", width, 1) > 32:
         raise ValueError(f"width={width} is above the limit of 32, a vcore's fibers")
-    if whole("queue_slots", queue_slots, 1).bit_count() != 1:
-        raise ValueError(f"queue_slots={queue_slots} must be a power of two")
-    spawns = bool(re.search(r"\bspawn\s*\(", without_comments(body)))
-    source = _source(body, args, expect or {}, width, spawns)
-    ring_size = queue_slots if spawns else 1
-    spill_size = 1 << spawned.bit_length() if spawns else 1
-
-    def ran_exactly_once(c: Config) -> None:
-        """Each task ran once."""
-        done, checksum, _, lost, _ = c.tk_ledger.tolist()
-        assert not lost, f"more tasks were spawned than spawned={spawned} allows"
-        assert done == tasks + spawned, f"{done} tasks ran, where tasks + spawned is {tasks + spawned}"
-        sum_of_squares = (tasks - 1) * tasks * (2 * tasks - 1) // 6
-        assert checksum == sum_of_squares % 2**64, "a task ran twice, and another never"
-
-    engine = {
-        "tk_queues": lambda c: Scratch(128 * (c.device.multiprocessors + 1), np.uint8),
-        "tk_slots": lambda c: Scratch(c.device.multiprocessors * ring_size + spill_size, np.uint64),
-        "tk_ledger": Scratch(5, np.uint64),
-        "tk_trace": trace_buffer(lambda c: c.blocks),
-        "tk_tasks": tasks,
-        "tk_count": lambda c: c.device.multiprocessors,
-        "tk_ring_size": ring_size,
-        "tk_spill_size": spill_size,
-    }
-    return Workload(
-        source,
-        Launch("scheduler", block_size=lambda c: c.wave_size),
-        engine | dict(args),
-        size=tasks + spawned,
-        expect=expect,
-        check=ran_exactly_once,
-        knobs={
-            "vcores_per_wgp": Knob(VCORES_PER_WGP, _default_vcores()),
-            "QUEUE": ["stealing", "shared"],
-            "wave_size": USUAL_VALUES["wave_size"],
-        },
-        metrics={"spilled": lambda c: c.tk_ledger[2]},
-        **{"title": "task scheduler", **more},
-    )
+    source = _source(body, args, expect or {}, width)
+    parts = _parts(args, tasks, tasks + spawned, _ring_size(body, queue_slots))
+    return Workload(source, **parts, expect=expect, **{"title": "task scheduler", **more})
 
 
 def scheduler(
@@ -145,19 +160,32 @@ def scheduler(
         work: `"uneven"` (the default) for chains of multiply-adds of differing length, `"saxpy"`, `"sparse"` for a
             matrix times a vector, `"tree"` for tasks that spawn their children, or `"empty"`.
         n: The number of tasks, or for `"saxpy"` of elements, 128 to a task. By default, enough to fill a GPU, or on
-            the emulator few enough to finish at once.
+            a small device such as the emulator few enough to finish at once.
         queue_slots: The spawned tasks that a queue holds before it spills, as a power of two; 4096 by default.
         **shape: For `"uneven"` only: `spread`, the standard deviation of the log of a task's length (1 by default),
-            and `mean_steps`, its mean length in multiply-adds (1000 on a GPU, and 20 on the emulator).
+            and `mean_steps`, its mean length in multiply-adds (1000, or 20 on a small device).
 
     Example:
         >>> tk.measure(tk.scheduler("tree", n=63), vcores_per_wgp=2).status
         'ok'
     """
-    task = WORK[one_of("work", work, WORK)](n, **shape)
+    make = partial(WORK[one_of("work", work, WORK)], n=n, **shape)
+    model = make(EMULATED_DEVICE)  # every device's task has this one's code and types
+    task = Derived(lambda c: make(c.device))
+
+    def for_device(part: str) -> dict[str, Any]:
+        return {name: lambda c, name=name: task(c)[part][name] for name in model.get(part, ())}
+
+    source = _source(model["body"], model["args"], model.get("expect", {}), model.get("width", 32))
+    parts = _parts(
+        for_device("args"),
+        tasks=lambda c: task(c)["tasks"],
+        size=lambda c: task(c)["tasks"] + task(c).get("spawned", 0),
+        ring_size=_ring_size(model["body"], queue_slots),
+    )
     as_recorded = n is None and not shape and queue_slots == UPSTREAM_QUEUE_SLOTS
     recording = f"scheduler-{work}" if as_recorded else None
-    return task_scheduler(**task, queue_slots=queue_slots, title=f"scheduler ({work})", recording=recording)
+    return SizedWorkload(source, **parts, expect=for_device("expect"), title=f"scheduler ({work})", recording=recording)
 
 
 def vcore_limits(table: pd.DataFrame) -> dict[str, int]:

@@ -1,20 +1,21 @@
-"""The scheduler's own workloads, as the arguments that `task_scheduler` takes."""
+"""The scheduler's own workloads for a device, as the arguments that `task_scheduler` takes."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ...geometry.device import DeviceSpec
 from ...geometry.validate import ceil_div
 from ...worker.data.values import Scratch
-from ..study import size_for
+from ..sizes import size_for
 
 
-def _uneven(n: int | None, spread: float = 1.0, mean_steps: int = 0) -> dict[str, Any]:
+def _uneven(device: DeviceSpec, n: int | None, spread: float = 1.0, mean_steps: int = 0) -> dict[str, Any]:
     """Chains of multiply-adds whose lengths are log-normal."""
-    n = size_for(n, gpu=200_000, emulator=400)
+    n = size_for(device, n, full=200_000, small=400)
     weights = np.random.default_rng(0).lognormal(0, spread, n).clip(max=20)
-    mean_steps = mean_steps or size_for(None, gpu=1000, emulator=20)
+    mean_steps = mean_steps or size_for(device, None, full=1000, small=20)
     steps = np.ceil(weights / weights.mean() * mean_steps).astype(np.int32)
     # After k steps of x -> 1664525 x + 1, x has become 1664525^k x + (1 + 1664525 + ... + 1664525^(k-1)).
     powers = np.cumprod(np.r_[1, np.full(steps.max(), 1664525)], dtype=np.uint32)
@@ -29,9 +30,9 @@ def _uneven(n: int | None, spread: float = 1.0, mean_steps: int = 0) -> dict[str
     return {"body": body, "args": args, "tasks": n, "expect": {"totals": powers[steps] * seeds + 32 * sums[steps]}}
 
 
-def _saxpy(n: int | None) -> dict[str, Any]:
+def _saxpy(device: DeviceSpec, n: int | None) -> dict[str, Any]:
     """hipThreads' compute-bound sample, with a factor below 1 so that the results are finite."""
-    n = size_for(n, gpu=2**22, emulator=2**11)
+    n = size_for(device, n, full=2**22, small=2**11)
     a = np.float32(0.999)
     x, y = np.random.default_rng(0).random((2, n), np.float32)
     body = """
@@ -47,9 +48,9 @@ def _saxpy(n: int | None) -> dict[str, Any]:
     return {"body": body, "args": args, "tasks": ceil_div(n, 128), "expect": {"y": expected}}
 
 
-def _sparse(n: int | None) -> dict[str, Any]:
+def _sparse(device: DeviceSpec, n: int | None) -> dict[str, Any]:
     """A sparse matrix times a vector. A task is a row, as wide as the row is long."""
-    n = size_for(n, gpu=100_000, emulator=300)
+    n = size_for(device, n, full=100_000, small=300)
     rng = np.random.default_rng(0)
     row_lengths = np.ceil(rng.lognormal(3.3, 1.2, n)).clip(max=2000).astype(np.int64)
     starts = np.r_[0, np.cumsum(row_lengths)]
@@ -70,9 +71,9 @@ def _sparse(n: int | None) -> dict[str, Any]:
     }
 
 
-def _tree(n: int | None) -> dict[str, Any]:
+def _tree(device: DeviceSpec, n: int | None) -> dict[str, Any]:
     """One root, and each task spawns its two children."""
-    n = size_for(n, gpu=2**16 - 1, emulator=2**8 - 1)
+    n = size_for(device, n, full=2**16 - 1, small=2**8 - 1)
     body = """
     atomicAdd(visits + task, 1);
     for (long long child = 2 * task + 1; child < min(n, 2 * task + 3); child++) spawn(child);"""
@@ -80,9 +81,9 @@ def _tree(n: int | None) -> dict[str, Any]:
     return {"body": body, "args": args, "tasks": 1, "spawned": n - 1, "width": 1, "expect": {"visits": 1}}
 
 
-def _empty(n: int | None) -> dict[str, Any]:
+def _empty(device: DeviceSpec, n: int | None) -> dict[str, Any]:
     """Nothing but the cost of the queue."""
-    return {"body": "", "args": {}, "tasks": size_for(n, gpu=2**21, emulator=2000)}
+    return {"body": "", "args": {}, "tasks": size_for(device, n, full=2**21, small=2000)}
 
 
 WORK: dict[str, Callable[..., dict[str, Any]]] = {

@@ -1,0 +1,52 @@
+"""How large a study's problem is. The device that runs a row decides, since the caller may have another or none."""
+
+import threading
+from collections.abc import Callable
+
+from ..geometry.device import DeviceSpec
+from ..geometry.validate import whole
+from ..jobs.kernel.identity import problem_id, problem_knobs
+from ..jobs.kernel.workload import Workload
+from ..jobs.knobs import Knobs
+from ..results.rows import Row
+from ..worker.data.config import Config
+from ..worker.handle import Worker
+from ..worker.machine import Settings
+
+
+def size_for(device: DeviceSpec, n: int | None, full: int, small: int) -> int:
+    """`n`, or else a size that fills an ordinary GPU, or that a small device finishes at once."""
+    if n is not None:
+        return whole("n", n, 1)
+    return small if device.is_small else full
+
+
+def size_by_device(n: int | None, full: int, small: int) -> Callable[[Config], int]:
+    """`size_for` as a workload's function. A bad `n` is refused now."""
+    given = None if n is None else whole("n", n, 1)
+    return lambda c: size_for(c.device, given, full, small)
+
+
+def capped_for(device: DeviceSpec, count: int, small: int) -> int:
+    """`count`, or on a small device no more than it finishes at once."""
+    return min(count, small) if device.is_small else count
+
+
+class SizedWorkload(Workload):
+    """A workload whose data all follow the device's size, and no knob.
+
+    Any other workload leaves what follows the device out of its `problem_id`, which here would leave nothing.
+    """
+
+    def problem_id(self, config: Knobs, device: DeviceSpec) -> str:
+        plan = self.planner.plan(config, device)
+        return problem_id(self.planner, plan, [*problem_knobs(self.planner, config, plan), "device"])
+
+    def measure(
+        self, config: Knobs, worker: Worker, settings: Settings, stop: threading.Event | None, row: Row
+    ) -> None:
+        try:
+            super().measure(config, worker, settings, stop, row)
+        finally:
+            if "problem_id" in row:
+                row["problem_id"] = self.problem_id(config, worker.machine().gpu)
