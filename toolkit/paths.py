@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Callable
+from functools import cache
 
 _PACKAGE = os.path.dirname(__file__)
+_CODE_SUFFIXES = (".py", ".h", ".cu", ".cpp")
 
 
 def packaged_path(folder: str) -> str:
@@ -31,6 +33,16 @@ def cache_path(name: str) -> str:
     folder = os.path.abspath(os.environ.get("TOOLKIT_CACHE") or os.path.join(home, "gpu-geometry-toolkit"))
     os.makedirs(folder, exist_ok=True)
     return os.path.join(folder, name)
+
+
+@cache
+def code_digest(*layers: str) -> str:
+    """Of the toolkit's own code in these folders, headers included."""
+    import hashlib  # here, since the geometry helpers import this module and must load quickly
+    from pathlib import Path
+
+    paths = (path for layer in layers for path in sorted(Path(_PACKAGE, layer).rglob("*")))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths if path.suffix in _CODE_SUFFIXES)).hexdigest()
 
 
 def write_whole(path: str, data: bytes) -> None:

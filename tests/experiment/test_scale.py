@@ -6,6 +6,7 @@ import time
 import pytest
 
 import toolkit as tk
+from toolkit.experiment.loop import run_points
 from toolkit.experiment.session import Session
 from toolkit.worker import handle as worker
 
@@ -44,7 +45,7 @@ def test_rows_are_shared_among_a_nodes_devices(saxpy, monkeypatch):
     monkeypatch.setattr(worker, "_workers", {})
     session, rows = Session(saxpy(metrics={"pid": lambda c: os.getpid()})), {}
     session.machine = session.machine._replace(twins=(0, 1))
-    session.run([{"blocks": blocks} for blocks in range(1, 9)], rows.__setitem__)
+    run_points(session, [{"blocks": blocks} for blocks in range(1, 9)], rows.__setitem__)
     worker._kill_workers()
     assert sorted(rows) == list(range(8))
     assert len({row["pid"] for row in rows.values()}) == 2

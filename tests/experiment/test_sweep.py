@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import toolkit as tk
+from toolkit.experiment.loop import run_points
 from toolkit.experiment.session import RunOptions, Session
 from toolkit.worker.channel import Channel
 from toolkit.worker.data.snapshots import Snapshot
@@ -94,7 +95,7 @@ def test_a_wave_size_that_needs_the_header_is_infeasible_without_it(saxpy):
 def test_a_far_slower_configuration_is_dropped_early():
     session, rows = Session(trouble(), RunOptions(timeout=60)), []
     for mode in (6, 0, 6):
-        session.run([{"MODE": mode}], lambda _, row: rows.append(row))
+        run_points(session, [{"MODE": mode}], lambda _, row: rows.append(row))
     assert [(row["status"], row["samples"] == 1) for row in rows] == [("ok", False), ("ok", False), ("ok", True)]
     assert "dropped" in rows[2]["reason"]
 

@@ -16,6 +16,8 @@ from ..results.rows import Row, plain, to_table
 from ..results.store import StorePath
 from ..worker.kernel.observers import WrittenArrays
 from ..worker.sampling import PRECISION_US
+from .finals import hold_finals, is_race, plan_first_pass
+from .loop import run_all, run_points
 from .session import RunOptions, Session, refuse_as_knobs
 from .space import allowed_points, by_problem, points_of
 
@@ -35,7 +37,7 @@ def _checked(job: Job, knobs: Mapping[str, Any]) -> Knobs:
 
 def _one_row(session: Session, knobs: Mapping[str, Any]) -> Row:
     rows: dict[int, Row] = {}
-    session.run([_checked(session.job, knobs)], rows.__setitem__)
+    run_points(session, [_checked(session.job, knobs)], rows.__setitem__)
     return rows[0]
 
 
@@ -140,7 +142,12 @@ def sweep(
     combinations = [{}] if has_only_points else points_of(job, knobs)
     rows: dict[int, Row] = {}
     with _collecting(job, rows, len(listed) * len(combinations)) as finished:
-        session.run([point | more for point in listed for more in combinations], finished)
+        configs = session.configs(point | more for point in listed for more in combinations)
+        if is_race(session):
+            plan_first_pass(session, configs)
+        measured = run_all(session, configs, finished)
+        if is_race(session):
+            hold_finals(session, dict(enumerate(configs)), rows, measured)
     return to_table(rows[index] for index in sorted(rows))
 
 
@@ -194,7 +201,7 @@ def tune(
     with _collecting(job, rows, min(budget, len(points))) as finished:
 
         def evaluate(point: Knobs) -> float:
-            session.run([point], lambda _, row: finished(len(rows), row))
+            run_points(session, [point], lambda _, row: finished(len(rows), row))
             return by.cost(rows[len(rows) - 1])
 
         for done, problem in enumerate(problems):

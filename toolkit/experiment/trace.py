@@ -2,8 +2,8 @@
 
 import copy
 import tempfile
+import threading
 from collections.abc import Callable, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,11 @@ from ..jobs.kernel.launches import Launch
 from ..jobs.kernel.workload import Workload
 from ..jobs.knobs import Knobs
 from ..jobs.program import Program
+from ..runtime.timing.timers import HostTimer
 from ..worker.data.config import Config
 from ..worker.data.values import Scratch
+from ..worker.handle import Worker
+from ..worker.kernel.requests import ClockRate
 from .region_trace import Buffer, RegionTrace
 from .session import Session
 from .sweep import run
@@ -26,12 +29,6 @@ TRACE_MODES = {"off": 0, "regions": 1, "samples": 2}
 DEFAULT_CAPACITY = 256
 HOST_HZ, GPU_HZ = 50, 100_000
 MOST_HOST_HZ, MOST_GPU_HZ = 10**4, 10**6
-
-_SPIN = """#include <toolkit/trace.h>
-extern "C" __global__ void spin(int* done, unsigned long long ticks) {
-  for (const unsigned long long start = trace::now(); trace::now() - start < ticks;) {}
-  *done = 1;
-}"""
 
 
 def trace_buffer(workers: Callable[[Config], int]) -> Callable[[Config], Scratch]:
@@ -52,16 +49,20 @@ def trace_buffer(workers: Callable[[Config], int]) -> Callable[[Config], Scratch
     return buffer
 
 
+_SPIN = """#include <toolkit/trace.h>
+extern "C" __global__ void spin(int* done, unsigned long long ticks) {
+  for (const unsigned long long start = trace::now(); trace::now() - start < ticks;) {}
+  *done = 1;
+}"""
+
+
 def clock_workload(ticks: int = 2_000_000) -> Workload:
     args = {"done": Scratch(1, np.int32), "ticks": ticks}
     return Workload(_SPIN, Launch("spin", blocks=1, block_size=1), args, size=ticks, expect={"done": 1})
 
 
-@cache
-def _ticks_per_us(device: str) -> float:
-    """Measured, since AMD's clock rate differs by chip and CuPy cannot ask for it. The rates are round numbers."""
-    row, _ = run(clock_workload())
-    return float(f"{row['items_per_s'] / 1e6:.2g}")
+def _clock_rate(job: Job, worker: Worker, stop: threading.Event | None) -> float:
+    return HostTimer.ticks_per_us if isinstance(job, Program) else worker.call(ClockRate())
 
 
 def _frequency_hz(given: float | None, on_host: bool) -> float:
@@ -123,9 +124,7 @@ def trace(
     """
     sampled = one_of("mode", mode, ("regions", "samples")) == "samples"
     frequency_hz = _frequency_hz(frequency_hz, on_host=isinstance(job, Program))
-    machine = Session(job).machine
-    on_gpu = machine.backend in ("rocm", "cuda")
-    ticks_per_us = _ticks_per_us(machine.name) if on_gpu else 1000.0  # the host's clock counts nanoseconds
+    ticks_per_us = Session(job).queues(most_devices=1)[0](_clock_rate).result()
     if sampled:
         knobs["TRACE_PERIOD"] = round(1e6 * ticks_per_us / frequency_hz)
     if capacity is not None:

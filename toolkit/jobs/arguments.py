@@ -1,5 +1,6 @@
 """A workload's arguments and expected results, frozen when given and resolved for each configuration."""
 
+import threading
 from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 from math import prod
@@ -18,6 +19,16 @@ from ..worker.data.snapshots import Snapshot, is_array
 from ..worker.data.values import Buffer, Scratch, buffers, keys_of, leaves, map_leaves
 from ..worker.kernel.plan import Expected
 from . import strides
+
+
+class _Turns:
+    """A lock that can be pickled with its owner."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Turns, ()
 
 
 class Resolved(NamedTuple):
@@ -95,6 +106,7 @@ class Arguments:
         self.names, self.symbols = tuple(args), tuple(symbols)
         self.outputs = (outputs,) if isinstance(outputs, str) else tuple(outputs)
         self.tolerance = tolerance
+        self._turns = _Turns()
         symbols = {name: _checkable(value) if name in expect else value for name, value in symbols.items()}
         self._given = {name: _frozen(name, value) for name, value in {**args, **symbols}.items()}
         self._fixed = {name: value for name, value in self._given.items() if not _has_function(name, value)}
@@ -153,6 +165,10 @@ class Arguments:
 
         The arguments in `varied` take the values of the knobs that have their names.
         """
+        with self._turns.lock:  # or two rows that are planned at once would each make the data
+            return self._resolved(config, varied)
+
+    def _resolved(self, config: Mapping[str, Any], varied: Iterable[str]) -> Resolved:
         values = self._fixed | {name: config[name] for name in varied}
         for name, given in self._given.items():
             if name not in self._fixed:

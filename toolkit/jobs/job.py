@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from .. import __version__
 from ..results.rows import Row, make_row
 from ..runtime.errors import Infeasible, KernelError
+from ..runtime.variant import Variant
 from ..worker.data.config import Config
 from ..worker.handle import Worker
 from ..worker.machine import Machine, Settings
@@ -28,6 +29,7 @@ class Job(ABC):
 
     runner: ClassVar[type[Runner]]  # what it needs in the worker process
     default_timeout_s: ClassVar[float]
+    can_race: ClassVar[bool] = False  # whether it can be timed briefly, and costs little to time again
     title: str
     recording: str | None = None  # the sweep in data/ that the explorer shows when there is no GPU
     goal: str | None = None  # "min" or "max", if rows are ranked by a `figure` and not by their time
@@ -90,8 +92,9 @@ class Job(ABC):
         """The knobs that change what is computed, and not only how."""
         return [name for name, knob in self.knobs.items() if knob.problem]
 
-    def precompile(self, configs: list[Knobs], worker: Worker) -> None:  # noqa: B027
-        """Get ready for these configurations, if doing so together is quicker."""
+    def variant(self, config: Knobs, machine: Machine) -> Variant | None:
+        """What can be compiled ahead for this configuration, if anything."""
+        return None
 
     def constraint_values(self, config: Knobs, machine: Machine) -> dict[str, Any]:
         """What a constraint can read."""

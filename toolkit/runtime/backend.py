@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..geometry.device import DeviceSpec
+from .compilers.compiler import Built, Compiler
 from .ctype import CType
 from .errors import Infeasible, KernelError
 from .kernel import Dim3, Kernel, Launcher, Module, Resources, Symbol
-from .source.preprocess import Target
-from .source.unit import Unit, unit_for
 from .variant import Variant, shipped_source
 from .waves import dispatch
 
@@ -23,11 +22,11 @@ _SIGNATURE_WORDS = 2**16
 
 
 class Loaded(NamedTuple):
-    """What a back end makes of a unit."""
+    """What a back end makes of a built variant."""
 
     describe: Launcher  # the signature kernel
     kernels: list[tuple[Launcher, Resources]]
-    addresses: list[int]  # of the unit's variables
+    addresses: list[int]  # of its variables
 
 
 class Backend(ABC):
@@ -39,7 +38,7 @@ class Backend(ABC):
     xp: Any  # the array module
     max_shared_bytes: int  # per block
     memory_bytes: int
-    compiler_version = (0, 0)  # of CUDA or HIP
+    compiler: Compiler
     cache_bytes = 0  # of the last level
 
     def __init__(self) -> None:
@@ -47,8 +46,8 @@ class Backend(ABC):
         self._failures: dict[Variant, KernelError] = {}  # so that each of a sweep's grids does not try again
 
     @abstractmethod
-    def _load(self, unit: Unit, trusted: bool) -> Loaded:
-        """Compile and load. Raises `CompileError`."""
+    def _load(self, variant: Variant, built: Built, trusted: bool) -> Loaded:
+        """Raises `CompileError`."""
 
     @abstractmethod
     def address(self, array: Any) -> int: ...
@@ -68,9 +67,6 @@ class Backend(ABC):
 
     def allow_shared(self, kernel: Kernel, dynamic_bytes: int) -> None:  # noqa: B027
         """Do whatever a launch with this much dynamic LDS needs first."""
-
-    def make_current(self) -> None:  # noqa: B027
-        """Make this the calling thread's device."""
 
     def release_memory(self) -> None:  # noqa: B027
         """Give the memory of dropped arrays back to the driver."""
@@ -107,9 +103,8 @@ class Backend(ABC):
         return self.module(variant, trusted).kernels
 
     def _compile(self, variant: Variant, trusted: bool) -> Module:
-        target = Target(self.device.vendor, self.device.arch, variant.wave, self.compiler_version, variant.cu_mode)
-        unit = unit_for(variant, target)
-        loaded = self._load(unit, trusted)
+        built = self.compiler.build(variant, trusted)
+        loaded = self._load(variant, built, trusted)
         signatures = self.xp.empty(_SIGNATURE_WORDS, np.int64)
         loaded.describe((1,), (1,), (signatures,))
         words = map(int, self.to_host(signatures))
@@ -118,10 +113,10 @@ class Backend(ABC):
             for name, (launch, resources) in zip(variant.names, loaded.kernels, strict=True)
         )
         symbols = {
-            name: Symbol(address, CType.read(words), variable.initialised, variable.is_constant)
-            for (name, variable), address in zip(unit.variables.items(), loaded.addresses, strict=True)
+            variable.name: Symbol(address, CType.read(words), variable.initialised, variable.is_constant)
+            for variable, address in zip(built.variables, loaded.addresses, strict=True)
         }
-        return Module(kernels, symbols, unit)
+        return Module(kernels, symbols, built.unset_constants, built.note)
 
     def shipped_kernels(
         self,

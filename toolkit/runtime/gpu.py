@@ -9,11 +9,12 @@ import numpy as np
 
 from ..geometry.device import DeviceSpec, has_wgps, plain_arch
 from .backend import Backend, Loaded
+from .compilers.compiler import Built, GpuCompiler
 from .compilers.toolchain import Toolchain
 from .errors import Crashed, Infeasible
 from .kernel import Dim3, Kernel, Resources
 from .source.signatures import SIGNATURE_KERNEL
-from .source.unit import Unit
+from .variant import Variant
 
 _MIB = 2**20
 
@@ -55,22 +56,18 @@ class Gpu(Backend):
         self.driver = (
             f"driver {runtime.driverGetVersion()}, runtime {runtime.runtimeGetVersion()}, CuPy {cupy.__version__}"
         )
-        self._toolchain = Toolchain.of_cupy(self.device.vendor)
-        self.compiler_version = self._toolchain.version
-        # With AMD's features, such as xnack, since they change the code.
-        self._compiler_arch = properties["gcnArchName"].decode() if runtime.is_hip else self.device.arch
+        toolchain = Toolchain.of_cupy(self.device.vendor)
+        target = properties["gcnArchName"].decode() if runtime.is_hip else self.device.arch
+        self.compiler = GpuCompiler(self.device, toolchain.version, toolchain, target)
         self.max_shared_bytes = properties.get("sharedMemPerBlockOptin") or properties["sharedMemPerBlock"]
         self.memory_bytes = properties["totalGlobalMem"]
         self.cache_bytes = last_level_cache_bytes(self.device, properties.get("l2CacheSize", 0))
 
-    def _load(self, unit: Unit, trusted: bool) -> Loaded:
-        # Not through CuPy's compiler, which flushes denormals whatever the options say, and on HIP caches no
-        # C++ kernel.
-        binary = self._toolchain.compile(unit, self._compiler_arch)
+    def _load(self, variant: Variant, built: Built, trusted: bool) -> Loaded:
         module = self.xp.cuda.Module()
-        module.load(Path(binary.path).read_bytes())
-        describe, *kernels = map(module.get_function, (SIGNATURE_KERNEL, *binary.linker_names))
-        addresses = [module.get_global_var(variable.linker_name) for variable in unit.variables.values()]
+        module.load(Path(built.path).read_bytes())
+        describe, *kernels = map(module.get_function, (SIGNATURE_KERNEL, *built.linker_names))
+        addresses = [module.get_global_var(variable.linker_name) for variable in built.variables]
         return Loaded(describe, [(each, self._resources(each)) for each in kernels], addresses)
 
     def _resources(self, function: Any) -> Resources:
@@ -104,9 +101,6 @@ class Gpu(Backend):
             driver, function = self.xp.cuda.driver, cast(Any, kernel.launch)
             most_bytes = self.max_shared_bytes - kernel.resources.shared_bytes
             driver.funcSetAttribute(function.ptr, driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most_bytes)
-
-    def make_current(self) -> None:
-        self.xp.cuda.Device(self._index).use()
 
     def release_memory(self) -> None:
         self.xp.get_default_memory_pool().free_all_blocks()

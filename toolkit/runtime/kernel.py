@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .ctype import CType
-from .source.unit import Unit
 
 Dim3 = tuple[int, ...]
 # grid, block, arguments, and by keyword shared_mem: as CuPy's kernels are called.
@@ -49,4 +48,5 @@ class Module(NamedTuple):
 
     kernels: tuple[Kernel, ...]
     symbols: dict[str, Symbol]
-    unit: Unit
+    unset_constants: list[str]
+    note: str  # how this may differ from the user's own build

@@ -8,6 +8,7 @@ from typing import Any
 import ipywidgets as widgets
 import pandas as pd
 
+from ..experiment.loop import run_points
 from ..experiment.session import RunOptions, Session
 from ..experiment.space import axes_of
 from ..geometry.device import DeviceSpec
@@ -195,7 +196,7 @@ class Explorer(widgets.VBox):
         session = Session(self._job, self._options)
         self._sessions.add(session)
         try:
-            session.run(points, finished)
+            run_points(session, points, finished)
         finally:
             self._sessions.discard(session)
 

@@ -1,7 +1,7 @@
 """Messages between a process and its worker. A snapshot travels as its token until its data is asked for."""
 
 import io
-import os
+import select
 import socket
 import time
 from multiprocessing.connection import Connection
@@ -35,27 +35,37 @@ class _Pickler(cloudpickle.Pickler):
         return NotImplemented if is_ours else super().reducer_override(value)
 
 
-class Channel:
-    """One end of the socket between a caller and its worker."""
+def packed(message: Message) -> bytes:
+    buffer = io.BytesIO()
+    _Pickler(buffer).dump(message)
+    return buffer.getvalue()
 
-    def __init__(self, end: socket.socket) -> None:
-        end.settimeout(None)
-        self._socket = end
-        self._messages = Connection(os.dup(end.fileno()))
+
+class Channel:
+    """One end of the sockets between a caller and its worker. Data has its own, so no queued call is in its way."""
+
+    def __init__(self, messages: socket.socket, data: socket.socket) -> None:
+        for end in (messages, data):
+            end.settimeout(None)
+        self._ends, self._socket = (messages, data), data
+        self._messages = Connection(messages.dup().detach())
+        self._poller = select.poll()
+        self._poller.register(messages, select.POLLIN)
         self._phase: Phase | None = None
         self._entered_at = 0.0
 
     def poll(self, timeout_s: float) -> bool:
-        return self._messages.poll(timeout_s)
+        return bool(self._poller.poll(timeout_s * 1e3))
 
     def receive(self) -> Message:
         return self._messages.recv()
 
     def send(self, message: Message) -> None:
+        self.send_packed(packed(message))
+
+    def send_packed(self, message: bytes) -> None:
         self._phase = None
-        buffer = io.BytesIO()
-        _Pickler(buffer).dump(message)
-        self._messages.send_bytes(buffer.getbuffer())
+        self._messages.send_bytes(message)
 
     def enter(self, phase: Phase, known: object = None) -> None:
         """Restart the caller's clock for a phase, and tell it what is known in case this process dies.
@@ -80,6 +90,11 @@ class Channel:
             rest = rest[count:]
         return data
 
-    def close(self) -> None:
-        self._messages.close()
-        self._socket.close()
+    def shut_down(self) -> None:
+        """Safe while another thread is sending or receiving, which then fails."""
+        for end in self._ends:
+            end.shutdown(socket.SHUT_RDWR)
+
+    def __del__(self) -> None:
+        for end in self._ends:
+            end.close()

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..geometry.device import DeviceSpec
 from ..geometry.validate import one_of
+from ..runtime.errors import KernelError
 from .sampling import PRECISION_US
 
 if TYPE_CHECKING:
+    from ..runtime.compilers.compiler import Compiler
     from .kernel.observers import Observer
 
 
@@ -22,6 +24,7 @@ class Machine(NamedTuple):
     device: DeviceSpec | None = None
     twins: tuple[int, ...] = (0,)  # the indices of this node's GPUs of the same kind
     max_shared_bytes: int = 0  # the most LDS that a block may have
+    compiler: "Compiler | None" = None
     variables: tuple[tuple[str, str], ...] = ()  # of the environment, that can change how a kernel runs
 
     @property
@@ -45,6 +48,8 @@ class Settings:
     cache: str = "warm"
     precision_us: float = PRECISION_US
     best_us: float = inf  # the best time so far, beside which a far slower configuration is not repeated
+    is_brief: bool = False  # whether a few samples that agree will do, since the leaders are to be timed again
+    compile_failure: KernelError | None = None  # met when the configuration was compiled ahead
     observers: "tuple[Observer, ...]" = ()
     precedent: tuple[str, dict[str, Any]] | None = None  # the `reference` and knobs of an earlier row of the problem
 

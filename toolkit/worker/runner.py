@@ -1,5 +1,7 @@
 """What a kind of job has in the worker process."""
 
+from typing import ClassVar
+
 from .channel import Channel
 from .machine import Machine
 
@@ -8,6 +10,8 @@ class Runner:
     """Holds what outlasts a request, such as a device's context. A job names its class, and its requests use it."""
 
     machine: Machine
+    # With two, the caller plans the next row while this one is measured.
+    calls_in_flight: ClassVar[int] = 1
 
     def __init__(self, channel: Channel, device_index: int) -> None:
         self.channel = channel

@@ -48,11 +48,13 @@ def _next_call(channel: Channel, runner: Runner) -> Call:
     return call
 
 
-def serve(descriptor: str, parent_pid: str, runner_name: str, device_index: str) -> None:
+def serve(messages: str, data: str, parent_pid: str, runner_name: str, device_index: str) -> None:
     """Answer requests until the caller goes. The arguments come from the command line."""
     threading.Thread(target=_exit_with, args=[int(parent_pid)], daemon=True).start()
-    os.set_inheritable(int(descriptor), False)
-    channel = Channel(socket.socket(fileno=int(descriptor)))
+    ends = [socket.socket(fileno=int(descriptor)) for descriptor in (messages, data)]
+    for end in ends:
+        end.set_inheritable(False)
+    channel = Channel(*ends)
     try:
         runner: Runner = pkgutil.resolve_name(runner_name)(channel, int(device_index))
     except Exception as error:

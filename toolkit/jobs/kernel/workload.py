@@ -9,14 +9,15 @@ from typing import Any
 from ...geometry.device import DeviceSpec
 from ...geometry.validate import extent
 from ...results.rows import COLUMNS, Row
-from ...runtime.errors import Crashed, Infeasible, KernelError, TimedOut, Wrong
+from ...runtime.errors import Crashed, Infeasible, TimedOut, Wrong
 from ...runtime.kernel import Dim3
+from ...runtime.variant import Variant
 from ...worker.data.config import Config, Derived
 from ...worker.data.functions import freeze_functions
 from ...worker.handle import Worker
 from ...worker.kernel.measurement import Compiled, Measured, Relaunching
 from ...worker.kernel.plan import Plan
-from ...worker.kernel.requests import Measure, Precompile
+from ...worker.kernel.requests import Measure
 from ...worker.kernel.runner import KernelRunner
 from ...worker.machine import Machine, Settings
 from ..arguments import Arguments
@@ -76,6 +77,7 @@ class Workload(Job):
 
     runner = KernelRunner
     default_timeout_s = 10.0
+    can_race = True
     _planner_type = Planner
 
     def __init__(
@@ -184,15 +186,10 @@ class Workload(Job):
         except Infeasible:
             return super().problem_knobs(config, machine)
 
-    def precompile(self, configs: list[Knobs], worker: Worker) -> None:
-        machine, variants = worker.machine(), set()
-        for config in configs:
-            with suppress(Infeasible):
-                if not self.unmet_constraint(config, machine):
-                    variants.add(self.planner.variant(config, machine.gpu))
-        if len(variants) > 1:
-            with suppress(KernelError):  # the row that needs the variant will meet the same failure
-                worker.call(Precompile(list(variants)))
+    def variant(self, config: Knobs, machine: Machine) -> Variant | None:
+        with suppress(Infeasible):
+            return None if self.unmet_constraint(config, machine) else self.planner.variant(config, machine.gpu)
+        return None
 
     def _with_precedent(self, plan: Plan, settings: Settings, device: DeviceSpec) -> Plan:
         if plan.covering is None or settings.precedent is None:
@@ -237,6 +234,8 @@ class Workload(Job):
             self._problem_ids[values] = problem_id(self.planner, plan, problem)
         row |= {"problem_knobs": " ".join(problem), "problem_id": self._problem_ids[values]}
         row |= describe_launch(plan, device)
+        if settings.compile_failure:
+            raise settings.compile_failure.with_traceback(None)
         measured = self._measured(self._with_precedent(plan, settings, device), worker, settings, stop, row)
         time_us, noise, samples = measured.time_us
         row |= {"time_us": time_us, "noise": noise, "samples": samples, "reason": "; ".join(measured.notes)}

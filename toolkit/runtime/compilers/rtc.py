@@ -7,11 +7,21 @@ import base64
 import ctypes
 import json
 import sys
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 
+@cache
+def _loaded(library: str, prefix: str) -> ctypes.CDLL:
+    # Each compiler asks for a library of built-ins that lies beside it, but does not look there.
+    for builtins in Path(library).parent.glob(f"lib{prefix}-builtins.so.*"):
+        ctypes.CDLL(str(builtins))
+    return ctypes.CDLL(library)
+
+
 def compile_request(library: str, prefix: str, text: str, options: list[str], names: list[str]) -> dict[str, Any]:
-    rtc = ctypes.CDLL(library)
+    rtc = _loaded(library, prefix)
     program = ctypes.c_void_p()
 
     def call(function: str, *arguments: Any) -> int:

@@ -33,7 +33,17 @@ class Binary(NamedTuple):
 
     path: str
     linker_names: list[str]  # of the unit's kernels
-    log: str
+    log: str = ""
+    inputs: tuple[str, ...] = ()  # the files outside the source that it depends on, or would if they were there
+    is_lasting: bool = True  # false if it also depends on files that are not listed
+
+
+def stamp_of(path: str) -> int | None:
+    """Changes whenever the file does."""
+    try:
+        return os.stat(path).st_ctime_ns
+    except OSError:
+        return None
 
 
 def _roots(vendor: str) -> list[str]:
@@ -111,11 +121,11 @@ class Toolchain(NamedTuple):
         }
         # A vendor's headers change only when it is installed anew, which changes the ones that are named here.
         files = [self.library, *(os.path.join(folder, name) for folder in folders for name in headers)]
-        stamps = [os.stat(path).st_ctime_ns for path in files if os.path.exists(path)]
-        if any(
-            os.path.exists(os.path.join(folder, name)) for folder in source.options.folders for name in unit.libraries
-        ):
-            stamps.append(int.from_bytes(os.urandom(8)))  # the user's own copy of a library may be edited anywhere
+        stamps = list(map(stamp_of, files))
+        own_copies = (os.path.join(folder, name) for folder in source.options.folders for name in unit.libraries)
+        is_lasting = not any(map(os.path.exists, own_copies))  # the user's own copy of a library may be edited anywhere
+        if not is_lasting:
+            stamps.append(int.from_bytes(os.urandom(8)))
         name = "kernel-" + hashlib.sha256(json.dumps([request, stamps]).encode()).hexdigest()[:32]
         path = cache_path(f"{name}.bin")
 
@@ -127,7 +137,7 @@ class Toolchain(NamedTuple):
             return json.dumps(reply)
 
         reply = json.loads(cached_text(f"{name}.json", compiled))
-        return Binary(path, [reply["lowered"][name] for name in unit.names], reply["log"])
+        return Binary(path, [reply["lowered"][name] for name in unit.names], reply["log"], tuple(files), is_lasting)
 
     def _complaint(self, reply: dict[str, Any], arch: str) -> str:
         log = reply["log"] or f"the compiler gave error {reply['status']} and no log: it may be too old for {arch}"
@@ -136,7 +146,7 @@ class Toolchain(NamedTuple):
         return log
 
     def _in_child(self, request: dict[str, Any], arch: str) -> dict[str, Any]:
-        # Each compiler loads a library of built-ins that lies beside it.
+        # hipRTC needs others of ROCm's libraries, which lie beside it.
         search = os.pathsep.join(filter(None, [os.path.dirname(self.library), os.environ.get("LD_LIBRARY_PATH")]))
         try:
             done = subprocess.run(

@@ -15,30 +15,20 @@ import numpy as np
 from ...geometry.device import EMULATOR_ARCH, DeviceSpec
 from ...geometry.targets import MAX_BLOCK_SIZE
 from ..backend import Backend, Loaded
+from ..compilers.compiler import Built
 from ..compilers.elf import thread_local_sizes
-from ..compilers.host import build, compiler_version
-from ..errors import CompileError, Crashed, Infeasible, KernelError, Wrong
+from ..compilers.host import compiler_version
+from ..errors import Crashed, Infeasible, KernelError, Wrong
 from ..kernel import Dim3, Kernel, Resources
-from ..source.files import shipped
-from ..source.signatures import SIGNATURE_KERNEL
-from ..source.unit import LENIENT_CLANG, Unit
-from .instrument import checks, place_of
+from ..variant import Variant
+from .compiler import EmulatorCompiler, scheduler_library
+from .instrument import place_of
 from .races import Race
 
 EMULATED_DEVICE = DeviceSpec("CPU emulator", EMULATOR_ARCH, compute_units=4, wave_size=32)
 _THREADS_PER_CU, _BLOCKS_PER_CU = 2048, 16
 
-_HEADERS = ("builtins.h", "arithmetic.h")
-_LIBRARY_FILES = ("system.h", "ordering.h", "history.h", "races.h", "scheduler.cpp", "checks.h")
 _REFUSAL, _RACE = 2, 3  # as in scheduler.cpp
-_FLAGS = "-std=c++17 -fPIC -shared -nostdlib -fno-exceptions -fno-rtti -fno-strict-aliasing -w"
-# Hidden and collected, so that only the LDS of the kernels asked for is counted. A loop that never ends stays.
-_KERNEL_FLAGS = "-fvisibility=hidden -fdata-sections -ffunction-sections -Wl,--gc-sections -fno-finite-loops -fwrapv"
-_DYNAMIC_SHARED = re.compile(r"(\bextern\b[^;(){}]*\b__shared__\b[^;{}]*\[\s*\](?:\[[^\]]*\])*)")
-
-
-def _own_file(name: str) -> str:
-    return f'#line 1 "toolkit/{name}"\n{shipped(f"runtime/emulator/{name}")}'
 
 
 def _static_shared_bytes(library: str, kernels: Sequence[str]) -> list[int]:
@@ -87,6 +77,7 @@ class Emulator(Backend):
 
     name = "emulator"
     device = EMULATED_DEVICE
+    compiler: EmulatorCompiler
     xp = np
     max_shared_bytes = 64 * 1024
 
@@ -95,46 +86,29 @@ class Emulator(Backend):
             raise RuntimeError("The CPU emulator needs Linux: on Windows use WSL, and on macOS a Linux container")
         super().__init__()
         self.driver = compiler_version()
+        self.compiler = EmulatorCompiler(self.device, (0, 0), os.environ.get("TOOLKIT_EMULATOR_CHECKS") != "0")
         self.memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4
 
     @cached_property
     def _scheduler(self) -> ctypes.CDLL:
         # Global, so that each kernel's library finds the scheduler's functions when it loads.
-        text = "\n".join(map(_own_file, _LIBRARY_FILES))
-        return ctypes.CDLL(build(text, "emulator.cpp", *_FLAGS.split(), "-fomit-frame-pointer"), ctypes.RTLD_GLOBAL)
+        return ctypes.CDLL(scheduler_library(), ctypes.RTLD_GLOBAL)
 
-    def _load(self, unit: Unit, trusted: bool) -> Loaded:
-        variant, names = unit.variant, (SIGNATURE_KERNEL, *unit.names)
-        text = "\n".join(
-            [
-                f"#define TK_HARDWARE_WAVE_SIZE {variant.wave.hardware_size}",
-                *map(_own_file, _HEADERS),
-                _DYNAMIC_SHARED.sub(r'\1 __asm__("tk_dynamic_shared")', unit.text),
-                *(
-                    f"TK_EXPORT void tk_entry_{i}(void** tk_values) {{ tk_emulator::call(&{name}, tk_values); }}"
-                    for i, name in enumerate(names)
-                ),
-                *(
-                    f"TK_EXPORT const volatile void* tk_variable_{i} = &{variable.name};"
-                    for i, variable in enumerate(unit.variables.values())
-                ),
-            ]
-        )
-        checked = not trusted and os.environ.get("TOOLKIT_EMULATOR_CHECKS") != "0"
-        flags = f"{_FLAGS} -std=c++{variant.source.options.standard} {_KERNEL_FLAGS}"
+    def _load(self, variant: Variant, built: Built, trusted: bool) -> Loaded:
         self._scheduler  # noqa: B018  # must be loaded first
         try:
-            path = build(text, "kernel.cpp", *flags.split(), *LENIENT_CLANG, rewrite=checks() if checked else None)
-            library = ctypes.CDLL(path)
-        except CompileError as error:
-            raise unit.explain(str(error)) from None
+            library = ctypes.CDLL(built.path)
         except OSError as error:
             lacking = str(error).rpartition(": ")[2]
-            raise unit.explain(f"the kernel needs {lacking}, which neither the source nor the emulator has") from None
-        describe, *kernels = (partial(self._launch, library, f"tk_entry_{i}", checked) for i in range(len(names)))
+            complaint = f"the kernel needs {lacking}, which neither the source nor the emulator has"
+            raise self.compiler.unit(variant).explain(complaint) from None
+        entries = (f"tk_entry_{i}" for i in range(1 + len(variant.names)))
+        checked = self.compiler.is_checked(trusted)
+        describe, *kernels = (partial(self._launch, library, entry, checked) for entry in entries)
         most_threads = variant.launch_bounds or MAX_BLOCK_SIZE
-        resources = [Resources(None, used, None, most_threads) for used in _static_shared_bytes(path, unit.names)]
-        addresses = [ctypes.c_size_t.in_dll(library, f"tk_variable_{i}").value for i in range(len(unit.variables))]
+        shared_bytes = _static_shared_bytes(built.path, built.linker_names)
+        resources = [Resources(None, used, None, most_threads) for used in shared_bytes]
+        addresses = [ctypes.c_size_t.in_dll(library, f"tk_variable_{i}").value for i in range(len(built.variables))]
         return Loaded(describe, list(zip(kernels, resources, strict=True)), addresses)
 
     def address(self, array: Any) -> int:

@@ -25,6 +25,10 @@ LEAST_US = 0.05
 # On a quiet GPU the clock never jumps by more than a microsecond or two.
 LEAST_JUMP_US = 20
 MOST_WAITS = 2000
+# hipEventDisableSystemFence. Without it each event flushes the caches, and the sample holds the write-back.
+HIP_EVENT_FLAGS = 0x20000000
+# Readings of the GPU's clock over two spans, whose difference leaves out what a launch adds.
+_TRIAL_TICKS, _SPANS_US = 20_000, (100, 600)
 
 
 class Probe(NamedTuple):
@@ -40,6 +44,7 @@ class HostTimer:
 
     label = "host clock (emulated)"
     offset_us = 0.0
+    ticks_per_us = 1000.0  # the host's clock counts nanoseconds
 
     def sample(self, prepare: Action, run: Action, count: int, gated: bool = True) -> list[float]:
         times_us = []
@@ -60,8 +65,11 @@ class GpuTimer:
 
     def __init__(self, backend: Gpu, service: Service) -> None:
         self._backend, self._service, self._cuda = backend, service, backend.xp.cuda
-        self._start, self._stop = self._cuda.Event(), self._cuda.Event()
-        self._pinned = self._cuda.alloc_pinned_memory(64)
+        self._runtime = runtime = self._cuda.runtime
+        event_flags = HIP_EVENT_FLAGS if runtime.is_hip else runtime.eventDefault
+        self._start, self._stop = (runtime.eventCreateWithFlags(event_flags) for _ in range(2))
+        # Not from CuPy's pool, whose memory HIP makes non-coherent: a running kernel would never see the host's write.
+        self._pinned = self._cuda.PinnedMemoryPointer(self._cuda.PinnedMemory(64, runtime.hostAllocMapped), 0)
         self._flags = np.frombuffer(self._pinned, np.uint32, 3)  # tickets: the open, the expired and the begun
         self._flags[:] = 0
         self._gate_arguments = np.uint64(self._pinned.ptr), np.int32(GATE_POLLS)
@@ -81,7 +89,7 @@ class GpuTimer:
         """Note how long the GPU takes to reach it, which shows when it has other processes' work."""
         start = time.perf_counter()
         while not any(self._flags[2] == ticket for _ in range(1000)):
-            if self._stop.done:
+            if self._runtime.eventQuery(self._stop) == 0:
                 break
         self._waits_us.append((time.perf_counter() - start) * 1e6)
 
@@ -91,19 +99,19 @@ class GpuTimer:
 
     def _time(self, run: Action, gated: bool) -> float | None:
         """In µs, or None if the gate gave up before the host was ready, so that the host's stall may be in it."""
-        stream, ticket = self._cuda.get_current_stream(), self._flags[0] + 1
+        runtime, stream, ticket = self._runtime, self._cuda.get_current_stream().ptr, self._flags[0] + 1
         if gated:
             self._service.kernels["gate"]((1,), (1,), (*self._gate_arguments, ticket))
         try:
-            self._start.record(stream)
+            runtime.eventRecord(self._start, stream)
             run()
-            self._stop.record(stream)
+            runtime.eventRecord(self._stop, stream)
             if gated:
                 self._wait_for_gate(ticket)
         finally:
             self._flags[0] = ticket
-        self._stop.synchronize()
-        return None if self._flags[1] == ticket else self._cuda.get_elapsed_time(self._start, self._stop) * 1e3
+        runtime.eventSynchronize(self._stop)
+        return None if self._flags[1] == ticket else runtime.eventElapsedTime(self._start, self._stop) * 1e3
 
     def _test_gate(self) -> bool:
         """A gate works if it hides a pause of the host, and opens when told to."""
@@ -142,23 +150,27 @@ class GpuTimer:
         arguments = result, np.uint64(ticks), np.uint64(least_jump_ticks)
         return partial(self._service.kernels["watch_clock"], (1,), (1,), arguments), result
 
-    @cached_property
-    def _ticks_per_us(self) -> float:
-        """Measured, since it differs by chip."""
-        ticks = 50_000
+    def _time_of_ticks_us(self, ticks: float) -> float:
         watch, _ = self._watch_clock(ticks, ticks)
         watch()
-        return ticks / min(self.sample(self._empty, watch, 3))
+        return min(self.sample(self._empty, watch, 3))
+
+    @cached_property
+    def ticks_per_us(self) -> float:
+        """Of the GPU's clock. It is measured, since it differs by chip and CuPy cannot ask, and is a round number."""
+        rough = _TRIAL_TICKS / self._time_of_ticks_us(_TRIAL_TICKS)
+        few, many = (rough * span_us for span_us in _SPANS_US)
+        return float(f"{(many - few) / (self._time_of_ticks_us(many) - self._time_of_ticks_us(few)):.2g}")
 
     def idle(self, time_us: float) -> Any:
         """Hold the GPU for a while with one thread. It gives the array that `_watch_clock` does."""
-        launch, result = self._watch_clock(time_us * self._ticks_per_us, LEAST_JUMP_US * self._ticks_per_us)
+        launch, result = self._watch_clock(time_us * self.ticks_per_us, LEAST_JUMP_US * self.ticks_per_us)
         launch()
         return result
 
     def watch(self, time_us: float) -> Probe:
         """See how much of the next `time_us` goes to other processes."""
-        return Probe(*(self._backend.to_host(self.idle(time_us)) / self._ticks_per_us).tolist())
+        return Probe(*(self._backend.to_host(self.idle(time_us)) / self.ticks_per_us).tolist())
 
     @cached_property
     def _zeros(self) -> Any:

@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Callable
 from itertools import count
+from math import inf
 from typing import NamedTuple
 
 from ...runtime.errors import KernelError
@@ -101,9 +102,14 @@ def _of_long_kernel(times_us: list[float], gpu: Sampler) -> Kept:
     return Kept(sorted(times_us)[:LEAST_SAMPLES], f"{_cause(probes)}, and this time may be as much too long")
 
 
-def undisturbed(times_us: list[float], gpu: Sampler) -> Kept:
-    """The samples that were just taken if they can be trusted, and otherwise better ones. Raises `Disturbed`."""
+def undisturbed(times_us: list[float], gpu: Sampler, agree: bool = False) -> Kept:
+    """The samples that were just taken if they can be trusted, and otherwise better ones. Raises `Disturbed`.
+
+    A few that `agree` need no probe unless they had to wait: a process that is seldom busy would not have
+    lengthened them all alike, and one that is always busy makes them wait.
+    """
     median_us = summarise(times_us).median
     if median_us < SHORT_SAMPLE_US:
         return _of_short_kernel(times_us, gpu)
-    return Kept(times_us) if median_us < LONG_SAMPLE_US else _of_long_kernel(times_us, gpu)
+    is_vouched_for = agree and max(gpu.waits_us(len(times_us)), default=inf) < LONG_WAIT_US
+    return Kept(times_us) if median_us < LONG_SAMPLE_US or is_vouched_for else _of_long_kernel(times_us, gpu)

@@ -10,7 +10,7 @@ from ...runtime.kernel import Resources
 from ...runtime.timing.timers import Action, GpuTimer
 from ..data.config import Config
 from ..machine import Settings
-from ..sampling import Summary, collect, is_hopeless, summarise
+from ..sampling import Summary, are_enough, briefly, collect, is_hopeless, summarise
 from .checks import Function, require_passes
 from .covering import results_of
 from .disturbance import Disturbed, Sampler, undisturbed
@@ -85,8 +85,8 @@ class Measurement:
     def _compile(self) -> None:
         module, timer = self._runner.backend.module(self._plan.variant), self._runner.timer
         self._runner.channel.enter("waiting", Compiled(module.kernels[0].resources, timer.label, timer.offset_us))
-        if module.unit.note:
-            self._notes.append(module.unit.note)
+        if module.note:
+            self._notes.append(module.note)
 
     def _load_functions(self) -> None:
         functions = dict(self._runner.uploads.functions(self._plan.functions)) if self._plan.functions else {}
@@ -166,28 +166,35 @@ class Measurement:
         warmer = Warmer(
             trial, first_us, timer, partial(self._time, trial), announce if self._plan.may_relaunch else None
         )
-        return warmer.preparation()
+        return warmer.preparation(self._settings.is_brief)
 
     def _sample(self, trial: Trial, preparation: Preparation, first_us: float) -> list[float]:
         take = partial(self._time, trial, prepare=preparation)
-        best_us, timer = self._settings.best_us, self._runner.timer
+        settings, timer = self._settings, self._runner.timer
+        times_us = list(preparation.taken_us)
         # Only a second launch can confirm what the first suggests.
-        times_us = take(1) if is_hopeless(first_us, best_us) else []
-        is_dropped = bool(times_us) and is_hopeless(times_us[0], best_us)
-        if not is_dropped:
-            times_us = collect(take, first_us, self._settings.precision_us)
+        if is_hopeless(first_us, settings.best_us):
+            times_us = times_us or take(1)
+        is_dropped = bool(times_us) and is_hopeless(times_us[0], settings.best_us)
+        if settings.is_brief and not is_dropped:
+            times_us = briefly(take, first_us, times_us)
+        agree = settings.is_brief and are_enough(times_us, first_us)
+        if not (is_dropped or agree):
+            times_us = collect(take, first_us, settings.precision_us, times_us)
         if isinstance(timer, GpuTimer):
-            times_us = self._drop_disturbed(trial, preparation, times_us, timer)
-        if len(times_us) == 1:
-            self._notes.append(f"dropped after one sample: {times_us[0] / best_us:.0f}x the best so far")
+            times_us = self._drop_disturbed(trial, preparation, times_us, timer, agree)
+        if is_dropped and len(times_us) == 1:
+            self._notes.append(f"dropped after one sample: {times_us[0] / settings.best_us:.0f}x the best so far")
         return times_us
 
-    def _drop_disturbed(self, trial: Trial, prepare: Action, times_us: list[float], timer: GpuTimer) -> list[float]:
+    def _drop_disturbed(
+        self, trial: Trial, prepare: Action, times_us: list[float], timer: GpuTimer, agree: bool
+    ) -> list[float]:
         def take_after(pause_us: float) -> float:
             return self._time(trial, 1, Preparation([partial(timer.idle, pause_us), prepare], False))[0]
 
         take = partial(self._time, trial, prepare=prepare)
-        kept = undisturbed(times_us, Sampler(take, take_after, timer.watch, timer.waits_us))
+        kept = undisturbed(times_us, Sampler(take, take_after, timer.watch, timer.waits_us), agree)
         if kept.note:
             self._notes.append(kept.note)
         return kept.times_us

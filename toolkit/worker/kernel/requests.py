@@ -1,11 +1,9 @@
 """What a workload asks of its worker."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ...runtime.errors import Infeasible, KernelError
+from ...runtime.errors import Infeasible
 from ...runtime.kernel import Resources
 from ...runtime.variant import Variant
 from ..machine import Settings
@@ -16,19 +14,12 @@ from .runner import KernelRunner
 
 
 @dataclass(frozen=True)
-class Precompile(Request[None]):
-    """Compile these side by side. A failure waits for the row that needs the variant."""
+class ClockRate(Request[float]):
+    """The ticks of the device's clock in a microsecond."""
 
-    variants: list[Variant]
-
-    def answer(self, runner: KernelRunner) -> None:
-        def compile_one(variant: Variant) -> None:
-            runner.backend.make_current()
-            with suppress(KernelError):
-                runner.backend.module(variant)
-
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            list(pool.map(compile_one, self.variants))
+    def answer(self, runner: KernelRunner) -> float:
+        with runner.lock():
+            return runner.timer.ticks_per_us
 
 
 @dataclass(frozen=True)

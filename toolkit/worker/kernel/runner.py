@@ -22,6 +22,8 @@ from .uploads import Uploads
 class KernelRunner(Runner):
     """Runs kernels on one GPU, or on the emulator."""
 
+    calls_in_flight = 2
+
     def __init__(self, channel: Channel, device_index: int) -> None:
         super().__init__(channel, device_index)
         self.backend = backend = select_backend(device_index)
@@ -40,7 +42,13 @@ class KernelRunner(Runner):
                 self.timer = GpuTimer(backend, self.service)
         device = backend.device
         self.machine = Machine(
-            device.name, backend.name, backend.driver, device, backend.twins(), backend.max_shared_bytes
+            device.name,
+            backend.name,
+            backend.driver,
+            device,
+            backend.twins(),
+            backend.max_shared_bytes,
+            backend.compiler,
         )
 
     def keep_only(self, tokens: set[str]) -> None:

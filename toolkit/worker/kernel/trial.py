@@ -84,7 +84,7 @@ class Trial(Mapping[str, Any]):
         return True
 
     def _require_launchable(self, plan: Plan) -> None:
-        if unset := self._module.unit.unset_constants:
+        if unset := self._module.unset_constants:
             name = unset[0].partition(" ")[0]
             raise Infeasible(
                 f"the kernel reads __constant__ {' and '.join(unset)}, which nothing gives a value, so it would be "

@@ -5,7 +5,7 @@ launches undo that. They run on what the launch before them wrote, so they are u
 """
 
 from collections.abc import Callable, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from statistics import median
 
@@ -19,6 +19,7 @@ SMALL_BYTES = 256 * 1024
 ROOMY_SHARE, FAR_BEYOND = 0.25, 4
 # Refilling the whole cache is under 2% of a kernel that takes a microsecond for each this many bytes of it.
 CACHE_BYTES_PER_US = 50_000
+BRIEF_LAXITY = 2  # a brief first pass may be that many times further off, as it only picks who is timed again
 # Two times from cold caches show the same work if they are this close.
 SAME_SHARE, SAME_US = 0.025, 0.25
 UNTIMED_LAUNCHES = 2
@@ -36,6 +37,7 @@ class Preparation:
 
     steps: list[Action]
     restores_all: bool
+    taken_us: tuple[float, ...] = ()  # samples that were taken after it while it was being chosen
 
     def __call__(self) -> None:
         for step in self.steps:
@@ -107,17 +109,19 @@ class Warmer:
                 return True
         return False
 
-    def _is_long(self) -> bool:
-        first_us = self._first_us
-        long_us = self._cache_bytes / CACHE_BYTES_PER_US
-        if first_us < long_us or first_us > 100 * long_us:
-            return first_us > long_us
-        return self._sample(1, restoring(self._trial))[0] > long_us  # the first launch's time includes loading it
+    def _if_long(self, is_brief: bool) -> Preparation | None:
+        """Restoring alone, for a kernel that gains little from the cache."""
+        first_us, restore = self._first_us, restoring(self._trial)
+        long_us = self._cache_bytes / CACHE_BYTES_PER_US / (BRIEF_LAXITY if is_brief else 1)
+        if first_us < long_us:
+            return None
+        (sample_us,) = self._sample(1, restore)  # the first launch's time may include loading it
+        return replace(restore, taken_us=(sample_us,)) if sample_us > long_us else None
 
-    def preparation(self) -> Preparation:
+    def preparation(self, is_brief: bool = False) -> Preparation:
         trial = self._trial
-        if self._is_long():
-            return restoring(trial)
+        if restore := self._if_long(is_brief):
+            return restore
         # An output is overwritten whatever it held, and an array that is left as it was needs no restoring.
         candidates = self._large - set(trial.plan.outputs)
         expected = candidates & trial.plan.expected.keys()
