@@ -1,7 +1,8 @@
 """The conditions that a configuration must meet, as functions or as text."""
 
+import ast
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType
@@ -46,6 +47,17 @@ def _compiled(text: str) -> CodeType:
         ) from None
 
 
+def _tree(text: str) -> ast.expr:
+    return ast.parse(text.strip(), mode="eval").body
+
+
+@lru_cache(maxsize=1024)
+def _names_in(text: str) -> tuple[str, ...]:
+    names = [node for node in ast.walk(_tree(text)) if isinstance(node, ast.Name)]
+    names.sort(key=lambda node: (node.lineno, node.col_offset))
+    return tuple(dict.fromkeys(node.id for node in names))
+
+
 @dataclass(frozen=True)
 class Expression:
     """A Python expression whose names are a configuration's, such as `TILE <= block_size`."""
@@ -56,15 +68,32 @@ class Expression:
         _compiled(self.text)
 
     def __call__(self, config: Mapping[str, Any]) -> Any:
-        code = _compiled(self.text)
         # As globals, so that a comprehension sees them. Only those that it names are read.
-        inner = (name for each in code.co_consts if isinstance(each, CodeType) for name in each.co_names)
-        names = {name: config[name] for name in (*code.co_names, *inner) if name in config}
+        values = {name: config[name] for name in self.names if name in config}
         try:
-            return eval(code, {"__builtins__": _FUNCTIONS, **names})
+            return eval(_compiled(self.text), {"__builtins__": _FUNCTIONS, **values})
         except NameError as error:
             known = f"{near_misses(error.name or '', config)} Set: {', '.join(config)}"
             raise ValueError(f"{self.text!r} uses {error.name}, which is not set.{known}") from None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Every name in it, in order, whether a configuration's or not."""
+        return _names_in(self.text)
+
+    def parts(self) -> list["Expression"]:
+        """The expressions that it joins with `and`, each of which can be tested alone."""
+        tree = _tree(self.text)
+        is_conjunction = isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And)
+        shares_a_name = any(isinstance(node, ast.NamedExpr) for node in ast.walk(tree))
+        if not is_conjunction or shares_a_name:
+            return [self]
+        operands = (node for node in ast.iter_child_nodes(tree) if isinstance(node, ast.expr))
+        return [part for operand in operands for part in Expression(ast.unparse(operand)).parts()]
+
+    def function_of(self, names: Sequence[str]) -> Callable[..., Any]:
+        """A function of the values of some of its `names`, in that order, which is far quicker to call."""
+        return eval(f"lambda {', '.join(names)}: ({ast.unparse(_tree(self.text))})", {"__builtins__": _FUNCTIONS})
 
 
 def by_reason(constraints: Constraints) -> dict[str, Condition]:
