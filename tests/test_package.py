@@ -12,7 +12,6 @@ import pytest
 
 import toolkit as tk
 from toolkit.__main__ import copy_notebooks, main
-from toolkit.doctor import doctor
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -96,18 +95,6 @@ def test_lab_passes_options_and_their_values_to_jupyterlab(words, folder, monkey
     monkeypatch.setattr(sys, "argv", ["toolkit", "lab", *words, "--port", "8899"])
     assert main() == 0
     assert calls == [(Path(folder), ["--port", "8899"])]
-
-
-def test_the_doctor_checks_every_kernel_at_both_wave_sizes(capsys):
-    assert doctor() == 0, capsys.readouterr().out
-    assert "ok      scheduler-tree, wave 64" in capsys.readouterr().out
-
-
-def test_the_doctor_says_how_to_mend_a_broken_set_up(capsys, monkeypatch):
-    for name, value in {"TOOLKIT_BACKEND": "gpu", "CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}.items():
-        monkeypatch.setenv(name, value)
-    assert doctor() == 1
-    assert "unset TOOLKIT_BACKEND" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -2,12 +2,15 @@
 
 import argparse
 import os
+import platform
 import shutil
 import sys
 from itertools import takewhile
 from pathlib import Path
 
 from .paths import data_path, packaged_path
+
+LEAST_PYTHON = (3, 11)
 
 
 def copy_notebooks(folder: Path) -> None:
@@ -43,7 +46,7 @@ def _parser() -> argparse.ArgumentParser:
         "lab", help="copy the notebooks to a folder and open them; other options go to JupyterLab"
     )
     opening.add_argument("folder", nargs="?", type=Path, default=Path("gpu-geometry-notebooks"))
-    commands.add_parser("doctor", help="say which back end is in use, and check every shipped kernel on it")
+    commands.add_parser("doctor", help="check the set-up, the timer and every shipped kernel")
     recording = commands.add_parser("record", help="measure the studies on this GPU, for machines that have none")
     recording.add_argument("studies", nargs="*", help="by default all")
     recording.add_argument("--out", type=Path, default=Path(data_path("sweeps")))
@@ -55,6 +58,13 @@ def _parser() -> argparse.ArgumentParser:
 
 def main() -> int:
     parser, ours = _parser(), sys.argv[1:]
+    if sys.version_info < LEAST_PYTHON:  # pip refuses such a Python, but a checkout can be run with any
+        least = ".".join(map(str, LEAST_PYTHON))
+        parser.exit(
+            1,
+            f"This is Python {platform.python_version()}, and the toolkit needs {least} or later. "
+            f"Run make PYTHON=python{least}, or install it with that Python's pip.\n",
+        )
     if ours[:1] == ["lab"]:  # from the first option on, all is JupyterLab's, or `--port 8899` would name a folder
         ours = list(takewhile(lambda word: not word.startswith("-") or word in ("-h", "--help"), ours))
     options, rest = parser.parse_args(ours), sys.argv[1 + len(ours) :]

@@ -1,7 +1,11 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
 import toolkit as tk
-from toolkit.runtime.compilers import toolchain
+from toolkit.runtime.compilers import offline, toolchain
 
 HUNGRY = """
 template <int N> __global__ void k(float* out, const float* in, int n) {
@@ -52,3 +56,48 @@ def test_a_missing_compiler_says_how_to_get_it(monkeypatch):
     monkeypatch.setattr(toolchain.Path, "glob", lambda *_: [])
     with pytest.raises(FileNotFoundError, match="hip-runtime-amd"):
         tk.compile_for(HUNGRY, "k<4>", targets="gfx942")
+
+
+@pytest.mark.parametrize(
+    ("target", "compiled_for"),
+    [
+        ("MI250X", "gfx90a:sramecc+:xnack-"),
+        ("gfx942", "gfx942:sramecc+:xnack-"),
+        ("gfx942:xnack+", "gfx942:sramecc+:xnack+"),
+        (" GFX90A:xnack-:sramecc-", "gfx90a:sramecc-:xnack-"),
+        ("gfx1100", "gfx1100"),
+    ],
+)
+def test_a_target_has_the_features_that_a_live_gpu_would(target, compiled_for, compiler_for, monkeypatch):
+    compiler_for(target)
+    read, made = offline.amd_metadata, []
+    monkeypatch.setattr(offline, "amd_metadata", lambda path: made.append(read(path)) or made[-1])
+    table = tk.compile_for(HUNGRY, "k<4>", targets=target, LDS_FLOATS=64)
+    assert {metadata["amdhsa.target"] for metadata in made} == {f"amdgcn-amd-amdhsa--{compiled_for}"}
+    assert ("features" in table) == (":" in target)
+
+
+@pytest.mark.parametrize("target", ["gfx942:xnack", "gfx942:xnak+", "gfx942:", "gfx1100:xnack+"])
+def test_a_feature_that_the_chip_has_not_is_refused(target, compiler_for):
+    compiler_for(target)
+    with pytest.raises(ValueError, match="has no feature"):
+        tk.compile_for(HUNGRY, "k<4>", targets=target, LDS_FLOATS=64)
+
+
+def test_a_kernel_that_is_launched_twice_is_named_to_hiprtc_once(compiler_for):
+    job = tk.Workload(HUNGRY, [tk.Launch("k<4>"), tk.Launch("k<4>")], options=["-DLDS_FLOATS=64"])
+    table = tk.compile_for(job, targets=compiler_for("gfx942"))
+    assert table.status.tolist() == ["ok", "ok"], table.reason[0]
+
+
+def test_another_process_compiles_nothing_again(compiler_for, tmp_path):
+    compiler_for("gfx942")
+    script = f"import toolkit as tk; tk.compile_for({HUNGRY!r}, 'k<4>', targets='gfx942', LDS_FLOATS=64)"
+
+    def cache_after_a_run():
+        subprocess.run([sys.executable, "-c", script], env=os.environ | {"TOOLKIT_CACHE": str(tmp_path)}, check=True)
+        return {path.name: path.stat().st_mtime_ns for path in tmp_path.glob("*.bin")}
+
+    first = cache_after_a_run()
+    assert first
+    assert cache_after_a_run() == first

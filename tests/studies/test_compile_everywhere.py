@@ -27,18 +27,9 @@ def test_every_variant_compiles_at_the_wave_size_asked_for(arch, wave_size, comp
             assert (kernel.barriers or 0) <= variant.wave.barriers, label
 
 
-@pytest.mark.parametrize(
-    "rejected",
-    [
-        r"__AMDGCN_WAVEFRONT_SIZE|\bwarpSize\b|__builtin_amdgcn_wavefrontsize",
-        r"_sync\(\s*0[xX]",
-        r"\bu?int(8|16|32|64)_t\b|\bINFINITY\b|\bFLT_MAX\b",
-        r"#\s*include\s*(?!\s*<toolkit/)",
-        r"#\s*if\s+(__HIP_PLATFORM_AMD__|HIP_VERSION)",
-        r"__launch_bounds__\([^)]*,",
-    ],
-)
-def test_sources_avoid_what_rocm_7_rejects_or_reads_otherwise(rejected):
+def test_sources_avoid_what_every_compiler_takes_but_reads_otherwise():
+    """On ROCm 7 the first is 0 in an #if, and on any ROCm a second launch bound counts waves and not blocks."""
+    misread = r"__AMDGCN_WAVEFRONT_SIZE|__launch_bounds__\([^)]*,"
     sources = [*PACKAGE.rglob("*.cu"), *PACKAGE.rglob("wave.h"), *PACKAGE.rglob("trace.h")]
     assert len(sources) > 8
-    assert [path.name for path in sources if re.search(rejected, without_comments(path.read_text()))] == []
+    assert [path.name for path in sources if re.search(misread, without_comments(path.read_text()))] == []

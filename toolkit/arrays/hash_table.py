@@ -13,7 +13,7 @@ from ..runtime.kernel import Launcher
 from ..runtime.source.files import Source, shipped
 from ..runtime.variant import Variant, shipped_source
 from ..runtime.waves import dispatch
-from .inputs import Array
+from .inputs import Array, all_ones
 
 BLOCK_SIZE = 256
 # As in hash_bulk.cu.
@@ -114,7 +114,7 @@ class Table:
         self._kernels = dict(_launchers(backend, layout, "", wave_size))
         self._most_blocks = backend.device.count() * (8 if backend.name != "emulator" else 1)
         slot_words, overflow_words = memory(self._buckets, layout)
-        self.slots = backend.xp.full(slot_words, 0xFFFFFFFF, np.uint32)
+        self.slots = all_ones(backend, slot_words)
         self.overflow = backend.xp.zeros(overflow_words, np.uint32)
         self.counters = backend.xp.zeros(5, np.uint64)
         self.spare_slots = self._buckets * layout.bucket_bytes // layout.slot_bytes - capacity

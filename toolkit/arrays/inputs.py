@@ -34,6 +34,16 @@ def is_cupy(x: object) -> bool:
     return type(x).__module__ == "cupy"
 
 
+def all_ones(backend: Backend, words: int) -> Array:
+    """32-bit words with every bit set. CuPy's `full` would compile a kernel, and on ROCm need hipcc and rocThrust."""
+    array = backend.xp.empty(words, np.uint32)
+    if is_cupy(array):
+        array.data.memset_async(0xFF, array.nbytes)
+    else:
+        array.fill(0xFFFFFFFF)
+    return array
+
+
 def backend_for(x: Array) -> tuple[Backend, Array]:
     """The back end that holds or should take `x`, and `x` there in C order."""
     if is_cupy(x):

@@ -52,13 +52,14 @@ def reduce_sum(x: Array, *, wave_size: int | None = None) -> Array:
     """
     backend, data = backend_for(x)
     if data.dtype == np.float16:
-        total = reduce_sum(data.astype(np.float32), wave_size=wave_size).astype(np.float16)
-    else:
-        launch, dtype, most_blocks = _summer(backend, data.dtype, wave_size)
-        blocks, total = 1, backend.xp.empty((), dtype)
-        partials = total  # which one block never touches
-        if data.nbytes > _ONE_BLOCK_BYTES:
-            blocks = min(ceil_div(data.nbytes, _ONE_BLOCK_BYTES), most_blocks)
-            partials = _partials(backend, backend.current_stream(), threading.get_ident())
-        launch((blocks,), (_BLOCK_SIZE,), (total, data, np.int64(data.size), partials))
+        # Widened where it came from, so that a NumPy array needs none of CuPy's own kernels.
+        wide = data.astype(np.float32) if is_cupy(x) else np.asarray(x, np.float32)
+        return reduce_sum(wide, wave_size=wave_size).astype(np.float16)
+    launch, dtype, most_blocks = _summer(backend, data.dtype, wave_size)
+    blocks, total = 1, backend.xp.empty((), dtype)
+    partials = total  # which one block never touches
+    if data.nbytes > _ONE_BLOCK_BYTES:
+        blocks = min(ceil_div(data.nbytes, _ONE_BLOCK_BYTES), most_blocks)
+        partials = _partials(backend, backend.current_stream(), threading.get_ident())
+    launch((blocks,), (_BLOCK_SIZE,), (total, data, np.int64(data.size), partials))
     return total if is_cupy(x) else backend.to_host(total)[()]

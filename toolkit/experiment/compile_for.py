@@ -27,11 +27,12 @@ from .space import axes_of
 _COLUMNS = ["kernel", "arch", "wave_size", "wave_mode", *CompiledResources._fields, "status", "reason"]
 
 
-def compiled_rows(variant: Variant, target: DeviceSpec) -> list[Row]:
+def compiled_rows(variant: Variant, target: DeviceSpec, features: str = "") -> list[Row]:
     """A row for each of the variant's kernels."""
     shared = {"arch": target.arch, "wave_size": variant.wave.size, "wave_mode": variant.wave.mode}
     try:
-        found = [used._asdict() | {"status": "ok", "reason": ""} for used in compile_offline(variant, target)]
+        kernels = compile_offline(variant, target, features)
+        found = [used._asdict() | {"status": "ok", "reason": ""} for used in kernels]
     except KernelError as error:
         found = [{"status": error.status, "reason": str(error)}] * len(variant.names)
     return [
@@ -77,7 +78,7 @@ def with_occupancy(table: pd.DataFrame) -> pd.DataFrame:
 def _launch_rows(job: Workload, config: Knobs, target: DeviceSpec, varied: Row) -> list[Row]:
     """A row for each launch of one configuration."""
     steps, _ = job.planner.steps(config, target, any_grid=True)
-    rows = compiled_rows(job.planner.variant(config, target), target)
+    rows = compiled_rows(job.planner.variant(config, target), target, varied.get("features", ""))
     unmet = job.unmet_constraint(config, Machine(target.name, "", "", target))
     if unmet:
         rows = [row | {"status": Infeasible.status, "reason": unmet} for row in rows]
@@ -85,6 +86,16 @@ def _launch_rows(job: Workload, config: Knobs, target: DeviceSpec, varied: Row) 
         varied | row | {"block_size": prod(step.block), "dynamic_shared_bytes": step.shared_bytes}
         for row, step in zip(rows, steps, strict=True)
     ]
+
+
+def _with_features(targets: Iterable[str | DeviceSpec]) -> list[tuple[DeviceSpec, Row]]:
+    """Each target, and the column for the features that its name gives, if any name gives some."""
+    found = []
+    for target in targets:
+        _, colon, features = target.strip().lower().partition(":") if isinstance(target, str) else ("", "", "")
+        found.append((spec(target), colon + features))
+    is_shown = any(features for _, features in found)
+    return [(device, {"features": features} if is_shown else {}) for device, features in found]
 
 
 def compile_for(
@@ -103,6 +114,8 @@ def compile_for(
         source: A `Workload`, whose launches give the block and the dynamic LDS; or a source file's path, or text.
         name: The kernel, such as `"scale<float, UNROLL>"`. Leave it out if `source` is a workload.
         targets: Products such as `"MI300X"`, targets such as `"gfx1100"` or `"sm_90"`, or `DeviceSpec`s.
+            CDNA is compiled as it usually runs, for `:sramecc+:xnack-`. Name another, as in `"gfx942:xnack+"`, to
+            have that, and a column `features`.
         options: The compiler's, such as `-I` and `-D`; none by default. Leave them out if `source` is a workload.
         **knobs: Macros, `block_size`, `wave_size`, `launch_bounds` or `cu_mode`. A list gives rows for each value.
     """
@@ -114,7 +127,7 @@ def compile_for(
     shown = [knob for knob, values in axes.items() if len(values) > 1 and knob not in ("block_size", "wave_size")]
     axes = {"wave_size": list(WAVE_SIZES)} | axes
     tasks = []
-    for target in map(spec, alternatives(targets)):
+    for target, features in _with_features(alternatives(targets)):
         # The grid has no part in this, so a bare target may be given any number of CUs.
         device = target if target.compute_units else DeviceSpec(target.name, target.arch, 2, target.wave_size)
         for values in product(*axes.values()):
@@ -127,7 +140,7 @@ def compile_for(
                 if not is_optional_wave_size:
                     raise
             else:
-                tasks.append((job, config, device, {knob: point[knob] for knob in shown}))
+                tasks.append((job, config, device, features | {knob: point[knob] for knob in shown}))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         rows_by_task = pool.map(lambda task: _launch_rows(*task), tasks)
         rows = list(chain.from_iterable(rows_by_task))

@@ -53,5 +53,22 @@ NVIDIA_TARGETS = {
 }
 
 
+def target_id(name: str) -> str:
+    """An AMD target with every feature that its chip has. Any that `name` leaves out is as GPUs usually run.
+
+    Code for a feature that is left out must work with it on and off, and so takes other registers than on a GPU.
+    """
+    arch, *given = name.split(":")
+    if arch not in AMD_TARGETS:
+        return name
+    features = {"sramecc": "+", "xnack": "-"} if arch.startswith("gfx9") else {}
+    for feature in given:
+        if feature[:-1] not in features or feature[-1] not in "+-":
+            choices = ", ".join(f"{each}{sign}" for each in features for sign in "+-") or "none"
+            raise ValueError(f"{arch} has no feature {feature!r}: it has {choices}")
+        features[feature[:-1]] = feature[-1]
+    return ":".join([arch, *(feature + sign for feature, sign in features.items())])
+
+
 def has_occupancy_rules(arch: str) -> bool:
     return arch in AMD_TARGETS or arch in NVIDIA_TARGETS

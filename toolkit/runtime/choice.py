@@ -6,9 +6,10 @@ from functools import cache
 from ..geometry.device import DeviceSpec
 from ..geometry.validate import one_of
 from .backend import Backend
-from .detect import cupy_extra, gpu_vendor
+from .detect import gpu_vendor
 from .emulator.backend import Emulator
 from .gpu import Gpu
+from .installation import put_hipcc_on_path, remedy_for_gpu
 
 emulator = cache(Emulator)
 gpu = cache(Gpu)
@@ -19,18 +20,6 @@ def wants_gpu() -> bool:
     return one_of("TOOLKIT_BACKEND", forced, ("cpu", "gpu")) == "gpu" if forced else gpu_vendor() is not None
 
 
-def _fix() -> str:
-    extra = cupy_extra()
-    if extra is None:
-        return "No GPU is visible here: unset TOOLKIT_BACKEND, or check the variables that end in _VISIBLE_DEVICES."
-    needs = "ROCm 7 with roctracer and rocFFT, and access to /dev/kfd (the render group)"
-    return (
-        f'Run pip install ".[{extra}]" in the project\'s folder. CuPy also needs '
-        f"{needs if extra == 'rocm' else 'a driver that nvidia-smi can reach'}. "
-        "To use the CPU emulator instead, set TOOLKIT_BACKEND=cpu."
-    )
-
-
 def select_backend(gpu_index: int | None = None) -> Backend:
     """The back end for the current device, or for `gpu_index`, which becomes current.
 
@@ -38,6 +27,7 @@ def select_backend(gpu_index: int | None = None) -> Backend:
     """
     if not wants_gpu():
         return emulator()
+    put_hipcc_on_path()
     try:
         import cupy
 
@@ -45,7 +35,12 @@ def select_backend(gpu_index: int | None = None) -> Backend:
             cupy.cuda.Device(gpu_index).use()
         return gpu(cupy.cuda.runtime.getDevice())
     except (ImportError, RuntimeError) as error:
-        raise RuntimeError(f"The GPU cannot be used: {str(error).strip()}\n{_fix()}") from None
+        # CuPy wraps a failed import in a page of general advice.
+        complaint = str(error.__cause__ if isinstance(error.__cause__, ImportError) else error).strip()
+        raise RuntimeError(
+            f"The GPU cannot be used: {complaint}\n{remedy_for_gpu(complaint)}\n"
+            "To use the CPU emulator instead, set TOOLKIT_BACKEND=cpu."
+        ) from None
 
 
 def device() -> DeviceSpec:

@@ -2,11 +2,12 @@
 
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgpack
 
 from ...geometry.device import DeviceSpec
+from ...geometry.targets import target_id
 from ..source.preprocess import Target
 from ..source.unit import unit_for
 from ..variant import Variant
@@ -30,9 +31,13 @@ class CompiledResources(NamedTuple):
     cu_mode: bool | None
 
 
+def amd_metadata(path: str | Path) -> dict[str, Any]:
+    """What an AMD code object says of its target and its kernels."""
+    return msgpack.unpackb(dict(notes(Path(path).read_bytes()))[_AMD_METADATA])
+
+
 def _amd_resources(binary: Binary, symbol: str) -> CompiledResources:
-    metadata = msgpack.unpackb(dict(notes(Path(binary.path).read_bytes()))[_AMD_METADATA])
-    kernel = next(kernel for kernel in metadata["amdhsa.kernels"] if kernel[".name"] == symbol)
+    kernel = next(kernel for kernel in amd_metadata(binary.path)["amdhsa.kernels"] if kernel[".name"] == symbol)
     wgp_mode = kernel.get(".workgroup_processor_mode")
     return CompiledResources(
         kernel[".vgpr_count"],
@@ -60,12 +65,15 @@ def _nvidia_resources(binary: Binary, symbol: str) -> CompiledResources:
     )
 
 
-def compile_offline(variant: Variant, device: DeviceSpec) -> list[CompiledResources]:
-    """What each of the variant's kernels would use on `device`. The compiler runs in a child process."""
+def compile_offline(variant: Variant, device: DeviceSpec, features: str = "") -> list[CompiledResources]:
+    """What each of the variant's kernels would use on `device`. The compiler runs in a child process.
+
+    `features` are AMD's, such as `":xnack+"`, where they are not the usual ones.
+    """
     toolchain = Toolchain.find(device.vendor)
     unit = unit_for(variant, Target(device.vendor, device.arch, variant.wave, toolchain.version, variant.cu_mode))
     if device.vendor == "amd":
-        binary = toolchain.compile(unit, device.arch)
+        binary = toolchain.compile(unit, target_id(device.arch + features))
         return [_amd_resources(binary, name) for name in binary.linker_names]
     binary = toolchain.compile(unit, device.arch, ["--ptxas-options=-v"])
     return [_nvidia_resources(binary, name) for name in binary.linker_names]

@@ -47,8 +47,8 @@ class _LatestTable:
         backend = select_backend()
         layout = BucketLayout(key_bytes=4, value_bytes=4, bucket_bytes=64, lanes=1)
         table = Table(backend, layout, count, load_factor, wave_size=None)
-        keys = distinct_keys(0, count, backend.xp)
-        table.insert(keys, ~keys)
+        keys = distinct_keys(0, count)
+        table.insert(backend.xp.asarray(keys), backend.xp.asarray(~keys))
         return table
 
     def argument(self, place: int, c: Config) -> Any:

@@ -18,11 +18,17 @@ __device__ __forceinline__ unsigned load_acquire(const unsigned* address) {
 __device__ __forceinline__ void store_release(unsigned* address, unsigned value) {
   asm volatile("st.release.gpu.u32 [%0], %1;" ::"l"(address), "r"(value) : "memory");
 }
+#elif defined(__HIPCC_RTC__)
+// The scope is the GPU's, as above. A bare __atomic_* has the whole system's, which makes a hand-over slower.
+__device__ __forceinline__ unsigned load_acquire(const unsigned* address) {
+  return __hip_atomic_load(address, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT);
+}
+__device__ __forceinline__ void store_release(unsigned* address, unsigned value) {
+  __hip_atomic_store(address, value, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_AGENT);
+}
 #else
 __device__ __forceinline__ unsigned load_acquire(const unsigned* address) {
-#ifdef TK_EMULATOR
   __nanosleep(0);
-#endif
   return __atomic_load_n(address, __ATOMIC_ACQUIRE);
 }
 __device__ __forceinline__ void store_release(unsigned* address, unsigned value) {
