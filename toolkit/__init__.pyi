@@ -45,6 +45,8 @@ from .readers.openmp_log import read_openmp_log as read_openmp_log
 from .readers.rocminfo import read_rocminfo as read_rocminfo
 from .readers.rocprof import read_rocprof as read_rocprof
 from .results.advice import advice as advice
+from .results.fitting.rule import Rule as Rule
+from .results.fitting.rule import fit_rule as fit_rule
 from .results.ranking import best as best
 from .results.ranking import knobs_of as knobs_of
 from .results.ranking import leaders as leaders
@@ -79,6 +81,7 @@ from .ui.explorer import Explorer as Explorer
 from .ui.explorer import explore as explore
 from .ui.live_chart import LiveChart as LiveChart
 from .ui.live_chart import show as show
+from .ui.rule_chart import rule_chart as rule_chart
 from .ui.study_charts import diagnosis_chart as diagnosis_chart
 from .ui.study_charts import occupancy_chart as occupancy_chart
 from .ui.study_charts import openmp_grid_chart as openmp_grid_chart

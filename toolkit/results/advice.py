@@ -1,4 +1,4 @@
-"""The best setting, as text to paste."""
+"""The best setting or a fitted rule, as text to paste."""
 
 import shlex
 from math import prod
@@ -8,9 +8,14 @@ import pandas as pd
 
 from ..geometry.hipthreads import VARIABLE as VCORES_VARIABLE
 from ..geometry.validate import extent, one_of
+from .fitting.cpp import cpp_function
+from .fitting.remarks import is_emulated
+from .fitting.rule import Rule
 from .problems import problem_knobs
 from .ranking import best, knobs_of
 from .rows import plain, variable_text
+
+_EMULATED = "these times are emulated and say nothing about a GPU: run the sweep on one for advice"
 
 
 def _launch(row: pd.Series) -> str:
@@ -51,8 +56,16 @@ def _remark(row: pd.Series) -> str:
     return "; ".join(filter(None, [where, row.get("note")]))
 
 
+def _function(rule: Rule, form: str) -> str:
+    if form != "launch":
+        raise ValueError(f"form={form!r} is for one setting, and a rule's only form is C++: leave it out")
+    if is_emulated(rule.table):
+        raise ValueError(_EMULATED)
+    return cpp_function(rule)
+
+
 def advice(
-    results: pd.DataFrame | pd.Series,
+    results: pd.DataFrame | pd.Series | Rule,
     form: str = "launch",
     *,
     objective: str | None = None,
@@ -62,7 +75,7 @@ def advice(
     """The best setting as text to paste, and then a comment on where it was measured. Emulated times are refused.
 
     Args:
-        results: A table, or the row to describe.
+        results: A table, or the row to describe. For a `Rule`, the text is a C++17 function.
         form: `"launch"`, the default, for a kernel's launch or a program's command; `"openmp"` for a kernel's grid as
             clauses; or for a program, `"env"` or `"cmake"`.
         objective: The column to rank by, as for `best`.
@@ -73,6 +86,10 @@ def advice(
         >>> tk.advice(tk.recorded("reduction"), "openmp").startswith("num_teams(")
         True
     """
+    if isinstance(results, Rule):
+        if choice or objective or goal:
+            raise TypeError("a rule leaves nothing to choose or rank: give those to fit_rule")
+        return _function(results, form)
     if isinstance(results, pd.DataFrame):
         row = best(results, objective=objective, goal=goal, **choice)
     elif choice or objective or goal:
@@ -80,7 +97,7 @@ def advice(
     else:
         row = results
     if row["backend"] == "emulator":
-        raise ValueError("these times are emulated and say nothing about a GPU: run the sweep on one for advice")
+        raise ValueError(_EMULATED)
     if row["status"] != "ok":
         raise ValueError(f"this row is {row['status']}, so it is no advice: {row['reason']}")
     forms, comment = (_PROGRAM_FORMS, "#") if row["backend"] == "program" else (_KERNEL_FORMS, "//")

@@ -15,7 +15,7 @@ def _distinct(values: Iterable[Any]) -> list[Any]:
     return list(dict.fromkeys(map(plain, values)))
 
 
-def _listed(values: list[Any]) -> str:
+def listed(values: list[Any]) -> str:
     more = ", ..." if len(values) > _MOST_LISTED else ""
     return ", ".join(map(repr, values[:_MOST_LISTED])) + more
 
@@ -61,7 +61,7 @@ def chosen(table: pd.DataFrame, choice: Mapping[str, Any]) -> pd.DataFrame:
             raise ValueError(f"the table has no column {name} to choose by.{near_misses(name, map(str, table))}")
         values = [plain(each) for each in table[name]]
         if plain(value) not in values:
-            raise ValueError(f"no row has {name}={value!r}: there are {_listed(_distinct(values))}")
+            raise ValueError(f"no row has {name}={value!r}: there are {listed(_distinct(values))}")
         table = table[[each == plain(value) for each in values]]
     return table
 
@@ -75,7 +75,7 @@ def require_one_problem(table: pd.DataFrame) -> None:
     values = _distinct(table[name])
     what = "versions of one kernel or its check" if name == "version_id" else "problems"
     message = f"these rows are of several {what}, so their times do not compete: choose one, as in "
-    message += f"{name}={values[-1]!r}. In the table's order there are {_listed(values)}"
+    message += f"{name}={values[-1]!r}. In the table's order there are {listed(values)}"
     if len(names) > 1:
         message += f". They differ in {' and '.join(names[1:])} too"
     if name in knob_names(table):

@@ -18,7 +18,9 @@ MEASURED, CURRENT, BEST, FAILED, MODELLED = "#3d8fc6", "#e69f00", "#009e73", "#d
 SERIES = [MEASURED, "#cc79a7", "#8c6d31", "#7b6fd0", MODELLED, "#56c4d9", "#b5b530", "#e7969c"]
 
 NONE_IS_BEST = "Configurations disagree about the answer, so none is best: give expect="
+FITTED_RULE, SINGLE_SETTING = "fitted rule", "best single setting"
 
+_OWN_COLOURS = {FITTED_RULE: BEST, SINGLE_SETTING: CURRENT}
 _RECURRING = (OPENMP_RULES, tuple(dict.fromkeys([*GPU_SHARING, *HOST_SHARING])))
 
 _LABELS = {
@@ -97,6 +99,6 @@ def series_colour(field: str, values: Iterable[Any]) -> alt.Color:
     """A name that recurs across charts keeps its colour, and the others take those that are left."""
     values = list(dict.fromkeys(values))
     known = next((names for names in _RECURRING if set(names) & set(values)), ())
-    order = [*known, *(value for value in values if value not in known)]
-    colours = [SERIES[order.index(value) % len(SERIES)] for value in values]
+    order = [*known, *(value for value in values if value not in known and value not in _OWN_COLOURS)]
+    colours = [_OWN_COLOURS.get(value) or SERIES[order.index(value) % len(SERIES)] for value in values]
     return alt.Color(f"{field}:N", scale=alt.Scale(domain=values, range=colours), title=label(field))
