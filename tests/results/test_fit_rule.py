@@ -37,6 +37,12 @@ def test_the_timers_steps_buy_no_branch_and_a_real_gain_does():
     assert len(tk.fit_rule(stepping(0.44), max_branches=9).branches) == 5
 
 
+def test_of_settings_that_tie_it_takes_the_one_that_holds_up_towards_the_next_size():
+    times = {1000: [1.3, 1.32, 3], 10**6: [900, 40, 30]}
+    rule = tk.fit_rule(made_up(lambda N, B: times[N][B], N=times, B=range(3)))
+    assert picks(rule, sizes=times) == [1, 2]
+
+
 def test_tolerance_and_max_branches_trade_loss_for_brevity():
     table = made_up(lambda N, B: 100 + 5 * abs(SIZES.index(N) - B), N=SIZES, B=range(5))
     counts = [len(tk.fit_rule(table, tolerance=each, max_branches=8).branches) for each in (0.02, 0.05, 0.1)]
@@ -240,5 +246,6 @@ def test_a_programs_search_is_completed_by_what_is_untried():
     program = tk.Program(["sh", "-c", script], figure=r"score (\d+)", goal="max", repeats=1, knobs=knobs)
     table = tk.tune(program, budget=21)
     rule = tk.fit_rule(table, tolerance=0)
-    assert [rule(N=n) for n in (2, 10, 18)] == [tk.knobs_of(tk.best(table, N=n)) for n in (2, 10, 18)]
+    assert rule.losses.best.tolist() == [tk.best(table, N=n).figure for n in rule.losses.N]
+    assert rule.losses.loss_beyond_noise.max() == 0
     assert tk.fit_rule(pd.concat([table, tk.sweep(program, rule.untried())])).untried() == []

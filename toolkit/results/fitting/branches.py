@@ -12,6 +12,8 @@ from .partition import Box, Costs, Cut, Places, cost_of, fewest_boxes
 MOST_CELLS = 10**7
 # Losses past the tolerance count in these steps, up to a loss at which any setting is as useless as another.
 _LOSS_STEP, _WORST_LOSS = 0.001, 100
+# In a tie, a problem just outside a branch counts this much, and where it was not measured as this loss.
+_NEIGHBOUR_WEIGHT, _UNKNOWN_LOSS = 0.25, 3
 # What is known of a setting just across a threshold, the safest first.
 _WORKS, _UNKNOWN, _FAILS = range(3)
 
@@ -73,9 +75,9 @@ class Fitter:
         for axis, (name, values) in enumerate(self._sizes.items()):
             self._positions[:, axis] = np.searchsorted(values, [problem[name] for problem in cases.problems])
         self._settings = self._candidates()
-        losses, beyond_noise = self._grid("loss"), self._grid("loss_beyond_noise")
-        self._failed, self._worked = np.isinf(losses), np.isfinite(losses)
-        self._costs = self._priced(losses, beyond_noise, tolerance)
+        self._losses = self._grid("loss")
+        self._failed, self._worked = np.isinf(self._losses), np.isfinite(self._losses)
+        self._costs = self._priced(self._losses, self._grid("loss_beyond_noise"), tolerance)
         self.doubts: list[str] = []
 
     def _candidates(self) -> Places:
@@ -133,25 +135,44 @@ class Fitter:
                 categories, groups = fewer, pooled
         return groups
 
-    def _risk(self, box: Box, problems: Places, axis: int, direction: int) -> int:
-        """How a box's setting did on those of the problems across a cut that it faces."""
+    def _across(self, box: Box, cut: Cut, group: Places) -> tuple[Places, Places]:
+        """The problems that a box faces across one of its cuts, and how many positions past the cut each lies."""
         for cuts, is_within in ((box.below, np.less_equal), (box.above, np.greater)):
-            for side in (cut for cut in cuts if cut.axis != axis):
-                problems = problems[is_within(self._positions[problems, side.axis], side.low)]
-        distance = direction * self._positions[problems, axis].astype(float)
-        failure = distance[self._failed[problems, box.setting]].min(initial=inf)
-        success = distance[self._worked[problems, box.setting]].min(initial=inf)
+            for side in (each for each in cuts if each.axis != cut.axis):
+                group = group[is_within(self._positions[group, side.axis], side.low)]
+        along = self._positions[group, cut.axis]
+        distance = along - cut.high if cut in box.below else cut.low - along
+        return group[distance >= 0], distance[distance >= 0]
+
+    def _steadied(self, box: Box, group: Places) -> Box:
+        """With the setting, of those that are as near the best, that also holds up best just outside the box.
+
+        Many tie at a small size, and most of them are far behind before the next size that was measured.
+        """
+        faced = (self._across(box, cut, group) for cut in (*box.below, *box.above))
+        neighbours = [problems[distance == 0] for problems, distance in faced]
+        if not neighbours:
+            return box
+        outside = np.nan_to_num(self._losses[np.concatenate(neighbours)], nan=_UNKNOWN_LOSS, posinf=_WORST_LOSS)
+        inside = np.where(self._worked[box.problems], self._losses[box.problems], 0)
+        regret = np.log1p(inside).sum(0) + _NEIGHBOUR_WEIGHT * np.log1p(outside).sum(0)
+        is_as_near = np.floor(self._costs[box.problems].sum(0)) <= box.cost
+        return box._replace(setting=int(np.where(is_as_near, regret, inf).argmin()))
+
+    def _risk(self, box: Box, cut: Cut, group: Places) -> int:
+        problems, distance = self._across(box, cut, group)
+        failure = min(distance[self._failed[problems, box.setting]], default=inf)
+        success = min(distance[self._worked[problems, box.setting]], default=inf)
         if failure < inf and failure <= success:
             return _FAILS
-        return _WORKS if success == distance.min(initial=inf) else _UNKNOWN
+        return _WORKS if success == min(distance, default=inf) else _UNKNOWN
 
     def _threshold(self, cut: Cut, boxes: list[Box], group: Places) -> float:
         """Nobody knows where in a gap a setting stops working, so the whole gap goes to the safer side."""
         name, values = list(self._sizes.items())[cut.axis]
         low, high = values[cut.low], values[cut.high]
-        is_above = self._positions[group, cut.axis] > cut.low
-        lower = max(self._risk(box, group[is_above], cut.axis, direction=1) for box in boxes if cut in box.below)
-        upper = max(self._risk(box, group[~is_above], cut.axis, direction=-1) for box in boxes if cut in box.above)
+        lower = max(self._risk(box, cut, group) for box in boxes if cut in box.below)
+        upper = max(self._risk(box, cut, group) for box in boxes if cut in box.above)
         just_below = high - 1 if isinstance(high, int) else nextafter(high, -inf)
         if lower == upper == _FAILS and low < just_below:
             self.doubts.append(f"between {name}={low} and {high}, each side's setting failed on the other side")
@@ -168,9 +189,10 @@ class Fitter:
     def branches(self, most: int) -> list[Branch]:
         """At most so many for each category."""
         names, branches = list(self._sizes), []
-        for equal, boxes in self._fewest_groups(most):
+        for equal, found in self._fewest_groups(most):
+            group = np.concatenate([box.problems for box in found])
+            boxes = [self._steadied(box, group) for box in found]
             cuts = dict.fromkeys(cut for box in boxes for cut in box.below)
-            group = np.concatenate([box.problems for box in boxes])
             thresholds = {cut: self._threshold(cut, boxes, group) for cut in cuts}
             for box in boxes:
                 if (problem := self._first_failure(box)) is not None:
@@ -185,5 +207,5 @@ class Fitter:
 
     def single(self) -> Knobs | None:
         """The setting with the least mean loss, of those that worked on every problem."""
-        totals = np.nan_to_num(self._grid("loss"), nan=inf, posinf=inf).sum(0)
+        totals = np.where(self._worked, self._losses, inf).sum(0)
         return self._cases.setting(int(self._settings[totals.argmin()])) if np.isfinite(totals).any() else None
