@@ -31,6 +31,7 @@ from .geometry.rccl import RCCL_RULES as RCCL_RULES
 from .geometry.rccl import RcclTuning as RcclTuning
 from .geometry.rccl import rccl_tuning as rccl_tuning
 from .geometry.tabulate import tabulate as tabulate
+from .jobs.function import Function as Function
 from .jobs.job import Job as Job
 from .jobs.kernel.kernel_tuner import from_kernel_tuner as from_kernel_tuner
 from .jobs.kernel.launches import Launch as Launch

@@ -18,7 +18,7 @@ from toolkit.worker.channel import Channel
 from toolkit.worker.data.snapshots import Snapshot
 from toolkit.worker.handle import worker_for
 from toolkit.worker.kernel.runner import KernelRunner
-from toolkit.worker.kernel.uploads import Uploads
+from toolkit.worker.measuring.uploads import Uploads
 
 TROUBLE = """
 extern "C" __global__ void k(int* y, const volatile int* zero) {

@@ -11,8 +11,8 @@ import toolkit as tk
 from tests.neighbour import neighbour, spinner
 from toolkit.runtime.timing.throttling import Throttling
 from toolkit.runtime.timing.timers import Probe
-from toolkit.worker.kernel import disturbance
-from toolkit.worker.kernel.disturbance import Disturbed, Sampler, undisturbed
+from toolkit.worker.measuring import disturbance
+from toolkit.worker.measuring.disturbance import Disturbed, Sampler, undisturbed
 
 
 class SharedGpu:
@@ -47,10 +47,18 @@ class SharedGpu:
         self.probed_us += time_us
         return self.work(time_us)
 
-    def kept(self, monkeypatch):
+    def kept(self, monkeypatch, agree=False):
         monkeypatch.setattr(disturbance, "time", SimpleNamespace(monotonic=lambda: self.now_us / 1e6))
         monkeypatch.setattr(disturbance, "random", random.Random(0))
-        return undisturbed(self.take(5), Sampler(self.take, self.sample, self.watch, lambda n: self.waits[-n:]))
+        sampler = Sampler(self.take, self.sample, self.watch, lambda n: self.waits[-n:])
+        return undisturbed(self.take(1 if agree else 5), sampler, agree)
+
+
+def test_a_brief_pass_is_probed_only_if_it_had_to_wait(monkeypatch):
+    quiet = SharedGpu(4000, 0, 10**9)
+    assert (quiet.kept(monkeypatch, agree=True).times_us, quiet.probed_us) == ([4000], 0)
+    with pytest.raises(Disturbed):
+        SharedGpu(4000, 2000, 4000).kept(monkeypatch, agree=True)
 
 
 @pytest.mark.parametrize("kernel_us", [3, 100, 4000])

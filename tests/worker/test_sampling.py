@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from toolkit.worker.sampling import collect, summarise
+from toolkit.worker.sampling import are_enough, briefly, collect, summarise
 
 
 def test_one_outlier_moves_neither_median_nor_noise():
@@ -24,3 +24,20 @@ def test_one_sample_has_no_known_noise():
 def test_sampling_goes_on_until_the_median_is_known_or_time_is_up(mean_us, noise, least, most, rng):
     times_us = collect(lambda count: (mean_us * rng.lognormal(0, noise, count)).tolist(), mean_us)
     assert least <= len(times_us) <= most
+
+
+@pytest.mark.parametrize(
+    ("readings_us", "first_us", "taken", "enough"),
+    [
+        ([1000], 1030, 1, True),
+        ([1000, 1001, 1002], 3000, 3, True),  # the first launch was slowed by loading
+        ([1400, 1000, 1000], 1020, 3, False),
+        ([3.0, 3.2, 3.0], 14, 3, True),
+        ([3.0, 3.9, 3.0], 14, 3, False),
+        ([100, 100, 101], 110, 3, True),
+    ],
+)
+def test_a_brief_pass_ends_only_on_readings_that_agree(readings_us, first_us, taken, enough):
+    readings = iter(readings_us)
+    times_us = briefly(lambda count: [next(readings) for _ in range(count)], first_us)
+    assert (len(times_us), are_enough(times_us, first_us)) == (taken, enough)

@@ -1,6 +1,6 @@
 """A race: many configurations are timed briefly, and the leaders again in turn, so that luck does not pick the best."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Set
 from math import isnan
 
@@ -24,15 +24,24 @@ def is_race(session: Session) -> bool:
     return session.job.can_race and session.machine.backend != "emulator"
 
 
+def time_briefly(session: Session, config: Knobs, rows: float) -> None:
+    """Have `config`'s problem timed briefly if it has many `rows`, unless more than the usual precision is wanted."""
+    if rows >= LEAST_FOR_BRIEF and session.settings.precision_us >= PRECISION_US:
+        session.brief_problems.add(session.problem_of(config))
+
+
 def plan_first_pass(session: Session, configs: list[Knobs]) -> None:
-    """Have the problems with many configurations timed briefly, unless more than the usual precision was asked for."""
+    """`time_briefly` for each problem of a sweep."""
     job, machine = session.job, session.machine
-    if len(configs) < LEAST_FOR_BRIEF or session.settings.precision_us < PRECISION_US:
+    if len(configs) < LEAST_FOR_BRIEF:
         return
     if allowed := next((config for config in configs if not job.unmet_constraint(config, machine)), None):
         session.learn_problem_knobs(job.problem_knobs(allowed, machine))
-    counts = Counter(map(session.problem_of, configs))
-    session.brief_problems |= {problem for problem, count in counts.items() if count >= LEAST_FOR_BRIEF}
+    problems = defaultdict(list)
+    for config in configs:
+        problems[session.problem_of(config)].append(config)
+    for own in problems.values():
+        time_briefly(session, own[0], len(own))
 
 
 def _was_timed_again(row: Row) -> bool:

@@ -22,8 +22,8 @@ from ..runtime.variant import Variant
 from ..worker.compiling import POOL, Compile
 from ..worker.data.snapshots import digest_of
 from ..worker.handle import Worker
-from ..worker.kernel.observers import Observer
 from ..worker.machine import Machine, Settings
+from ..worker.measuring.observers import Observer
 from ..worker.sampling import PRECISION_US
 from .queues import Queue, cluster_queues, local_queue
 

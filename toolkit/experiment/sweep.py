@@ -1,12 +1,12 @@
 """`measure`, `run`, `sweep` and `tune`."""
 
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+import time
+from collections.abc import Iterable, Mapping
+from math import inf
+from numbers import Real
 from typing import Any
 
 import pandas as pd
-from tqdm.auto import tqdm
 
 from ..geometry.validate import whole
 from ..jobs.job import Job
@@ -14,15 +14,15 @@ from ..jobs.knobs import Knobs
 from ..results.ranking import Objective
 from ..results.rows import Row, plain, to_table
 from ..results.store import StorePath
-from ..worker.kernel.observers import WrittenArrays
+from ..worker.measuring.observers import WrittenArrays
 from ..worker.sampling import PRECISION_US
 from .finals import hold_finals, is_race, plan_first_pass
 from .loop import run_all, run_points
+from .progress import collecting
+from .searching.tuning import Tuning
 from .session import RunOptions, Session, refuse_as_knobs
 from .space import allowed_points, by_problem, points_of
 
-# A progress bar appears once a sweep has run this long.
-PROGRESS_AFTER_S = 2
 USUAL_BUDGET = 50
 
 
@@ -41,21 +41,6 @@ def _one_row(session: Session, knobs: Mapping[str, Any]) -> Row:
     return rows[0]
 
 
-@contextmanager
-def _collecting(job: Job, rows: dict[int, Row], total: int) -> Iterator[Callable[[int, Row], None]]:
-    """Shows progress, and turns an interrupt into a warning so that the finished rows are returned."""
-    with tqdm(total=total, desc=job.title, unit="row", delay=PROGRESS_AFTER_S, leave=False) as progress:
-
-        def finished(index: int, row: Row) -> None:
-            rows[index] = row
-            progress.update()
-
-        try:
-            yield finished
-        except KeyboardInterrupt:
-            warnings.warn(f"interrupted: the table holds the {len(rows)} of {total} rows that finished", stacklevel=4)
-
-
 def measure(
     job: Job,
     /,
@@ -70,8 +55,8 @@ def measure(
     """Check and time one configuration, and give its row.
 
     Args:
-        job: A `Workload` or a `Program`.
-        timeout: Seconds for a kernel's launches, without compiling (10 by default), or for a program's run (60).
+        job: A `Workload`, a `Function` or a `Program`.
+        timeout: Seconds for a kernel's launches, without compiling (10 by default), or for a call or a run (60).
         cache: `"warm"`, the default, or `"cold"` to flush the GPU's caches before each sample.
         precision_us: The standard error to sample down to; 0.05 by default, which above 5 µs means 1%.
         store: A file that each row is saved in as it finishes, and whose rows are reused.
@@ -90,8 +75,8 @@ def run(job: Job, /, *, timeout: float | None = None, **knobs: Any) -> tuple[pd.
     """`measure`'s row, and as NumPy arrays what the last launch left. A row that is not `ok` raises `RuntimeError`.
 
     Args:
-        job: A `Workload` or a `Program`.
-        timeout: Seconds for a launch (10 by default) or for a program's run (60).
+        job: A `Workload`, a `Function` or a `Program`.
+        timeout: Seconds for a launch (10 by default), or for a function's call or a program's run (60).
         **knobs: One value for each. Those left out take their defaults.
 
     Example:
@@ -123,11 +108,12 @@ def sweep(
     An interrupt returns the rows that have finished, with a warning.
 
     Args:
-        job: A `Workload` or a `Program`.
+        job: A `Workload`, a `Function` or a `Program`.
         points: Configurations listed one by one, each of which is combined with `knobs`.
-        timeout: Seconds for a kernel's launches, without compiling (10 by default), or for a program's run (60).
+        timeout: Seconds for a kernel's launches, without compiling (10 by default), or for a call or a run (60).
         cache: `"warm"`, the default, or `"cold"` to flush the GPU's caches before each sample.
-        precision_us: The standard error to sample down to; 0.05 by default, which above 5 µs means 1%.
+        precision_us: The standard error to sample the leaders down to; 0.05 by default, which above 5 µs means 1%.
+            With a smaller one, every row is sampled down to it.
         store: A file that each row is saved in as it finishes, and whose rows are reused.
         client: A Dask client to run on.
         **knobs: A list of values for each, or one value, or `...` for the declared values.
@@ -139,9 +125,9 @@ def sweep(
     session = Session(job, RunOptions(timeout, cache, precision_us, store, client))
     listed = [{}] if points is None else [_checked(job, point) for point in points]
     has_only_points = points is not None and not knobs
-    combinations = [{}] if has_only_points else points_of(job, knobs)
+    combinations = [{}] if has_only_points else points_of(job, knobs, None if points else session.machine)
     rows: dict[int, Row] = {}
-    with _collecting(job, rows, len(listed) * len(combinations)) as finished:
+    with collecting(job, rows, len(listed) * len(combinations), Objective()) as finished:
         configs = session.configs(point | more for point in listed for more in combinations)
         if is_race(session):
             plan_first_pass(session, configs)
@@ -156,6 +142,7 @@ def tune(
     /,
     budget: int | None = None,
     *,
+    seconds: float | None = None,
     seed: int | None = None,
     objective: str | None = None,
     goal: str | None = None,
@@ -169,15 +156,17 @@ def tune(
     """Like `sweep`, but it measures only some configurations, chosen by `search`, and lists them in order.
 
     Args:
-        job: A `Workload` or a `Program`.
-        budget: How many to measure; 50 by default. Those that break a constraint cost none of it. Each problem is
-            searched by itself, with an equal share.
+        job: A `Workload`, a `Function` or a `Program`.
+        budget: How many to measure; 50 by default, or with `seconds` no limit. Those that break a constraint cost none
+            of it. Each problem is searched by itself, with an equal share, starting from its neighbours' best.
+        seconds: How long to take. Each problem gets at least one row, however long that takes.
         seed: For the search's random choices; 0 by default.
         objective: The column to improve, as for `best`, which must then be given it too.
         goal: `"min"` or `"max"`, as for `best`.
-        timeout: Seconds for a kernel's launches, without compiling (10 by default), or for a program's run (60).
+        timeout: Seconds for a kernel's launches, without compiling (10 by default), or for a call or a run (60).
         cache: `"warm"`, the default, or `"cold"` to flush the GPU's caches before each sample.
-        precision_us: The standard error to sample down to; 0.05 by default, which above 5 µs means 1%.
+        precision_us: The standard error to sample the leaders down to; 0.05 by default, which above 5 µs means 1%.
+            With a smaller one, every row is sampled down to it.
         store: A file that each row is saved in as it finishes, and whose rows are reused.
         client: A Dask client to run on.
         **knobs: A list of values for each, or one value, or `...` for the declared values.
@@ -186,25 +175,21 @@ def tune(
         >>> len(tk.tune(tk.reduction(1000), budget=5))
         5
     """
-    from .search import search  # SciPy is slow to import
-
+    start = time.monotonic()
     session = Session(job, RunOptions(timeout, cache, precision_us, store, client))
-    own_options = {"budget": budget, "seed": seed, "objective": objective}
+    own_options = {"budget": budget, "seconds": seconds, "seed": seed, "objective": objective}
     refuse_as_knobs(job, [name for name, given in own_options.items() if given is not None])
-    budget, seed = whole("budget", USUAL_BUDGET if budget is None else budget, 1), whole("seed", seed or 0)
-    by = Objective(objective, goal)
+    if seconds is not None and not (isinstance(seconds, Real) and 0 < seconds < inf):
+        raise ValueError(f"seconds={seconds!r} must be a number above 0")
+    most_rows = whole("budget", budget, 1) if budget is not None else inf if seconds else USUAL_BUDGET
+    seed, by = whole("seed", seed or 0), Objective(objective, goal)
     points = allowed_points(job, knobs, session.machine)
-    problems = sorted(by_problem(job, points, session.machine), key=len)
-    if budget < len(problems):
-        raise ValueError(f"budget={budget} cannot cover {len(problems)} problems: raise it, or name the knobs to tune")
+    problems = by_problem(job, points, session.machine)
+    if most_rows < len(problems):
+        raise ValueError(
+            f"budget={most_rows} cannot cover {len(problems)} problems: raise it, or name the knobs to tune"
+        )
     rows: dict[int, Row] = {}
-    with _collecting(job, rows, min(budget, len(points))) as finished:
-
-        def evaluate(point: Knobs) -> float:
-            run_points(session, [point], lambda _, row: finished(len(rows), row))
-            return by.cost(rows[len(rows) - 1])
-
-        for done, problem in enumerate(problems):
-            share = (budget - len(rows)) // (len(problems) - done)
-            search(pd.DataFrame(problem, dtype=object), evaluate, budget=share, seed=seed)
-    return to_table(rows.values())
+    with collecting(job, rows, None if seconds else int(min(most_rows, len(points))), by) as finished:
+        Tuning(session, by, seed, rows, finished).run(problems, most_rows, start + (seconds or inf))
+    return to_table(rows[number] for number in sorted(rows))

@@ -3,21 +3,18 @@
 import threading
 from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
-from math import prod
 from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..geometry.validate import extent, near_misses
-from ..runtime.bfloat16 import as_numbers, rounded_to
 from ..runtime.variant import Keys
-from ..worker.data.comparison import agree, parts_for
+from ..worker.data.comparison import agree, expected_memory, parts_for
 from ..worker.data.config import Config, Derived
-from ..worker.data.layout import Array, Layout
 from ..worker.data.snapshots import Snapshot, is_array
 from ..worker.data.values import Buffer, Scratch, buffers, keys_of, leaves, map_leaves
-from ..worker.kernel.plan import Expected
+from ..worker.measuring.setup import Expected
 from . import strides
 
 
@@ -73,18 +70,6 @@ def _checkable(value: Any) -> Any:
     return np.array(value, {int: np.int32, float: np.float32}.get(type(value))) if isinstance(value, Number) else value
 
 
-def _reshaped(path: str, want: Array, layout: Layout) -> Array:
-    """An expected result in its argument's shape and type. A single value stands for every element."""
-    has_own_shape = want.squeeze().ndim > 1 and len(layout.shape) > 1
-    if want.size != 1 and (want.size != prod(layout.shape) or (has_own_shape and want.shape != layout.shape)):
-        raise ValueError(f"expect[{path!r}] has shape {want.shape}, but the argument has {layout.shape}")
-    with np.errstate(invalid="ignore"):
-        converted = rounded_to(want, layout.dtype)
-    if layout.dtype.kind in "biu" and not np.array_equal(converted, as_numbers(want)):
-        raise ValueError(f"expect[{path!r}] has values that the argument's {layout.dtype} cannot hold")
-    return converted.reshape(() if want.size == 1 else layout.shape)
-
-
 class Arguments:
     """The values that a workload's kernels are given, by name. A part of one is named by a path, as in `view.data`."""
 
@@ -112,10 +97,18 @@ class Arguments:
         self._fixed = {name: value for name, value in self._given.items() if not _has_function(name, value)}
         self._expect = {path: Derived(value, partial(Snapshot.of, path)) for path, value in expect.items()}
         self._expected = Derived(self._compare_with_start)
-        self._require_paths(expect, "expect")
+        self._require_paths(self._expected_arguments, "expect")
         self._require_paths(self.outputs, "outputs")
         if len(self._fixed) == len(self._given) and not any(each.function for each in self._expect.values()):
             self.resolve({})  # so that a mistake shows now
+
+    @property
+    def _expected_arguments(self) -> list[str]:
+        """Those of `expect`'s paths that are of arguments."""
+        return list(self._expect)
+
+    def _keeps_strides(self, array: Snapshot, values: dict[str, Any]) -> bool:
+        return strides.are_among(array.given_layout, values)
 
     def _require_paths(self, paths: Iterable[str], where: str) -> None:
         known = dict(leaves(self._given))
@@ -176,7 +169,7 @@ class Arguments:
         wanted = {f"expect {path}": value({**values, **config}) for path, value in self._expect.items()}
         values, hint = self._laid_out({name: values[name] for name in self._given})
         arrays = buffers(values)
-        for path in (*self.outputs, *self._expect):
+        for path in (*self.outputs, *self._expected_arguments):
             if path not in arrays:
                 where = "outputs" if path in self.outputs else "expect"
                 raise TypeError(f"{where} names {path}, which is passed by value: a result must be in an array")
@@ -191,7 +184,7 @@ class Arguments:
         def chosen(path: str, leaf: Any) -> Any:
             if not isinstance(leaf, Snapshot) or leaf.given_layout.strides is None:
                 return leaf
-            if strides.are_among(leaf.given_layout, values):
+            if self._keeps_strides(leaf, values):
                 return leaf.as_given(path)
             reordered.append(path)
             return leaf
@@ -201,19 +194,20 @@ class Arguments:
         return laid_out, hint if reordered else ""
 
     def _compare_with_start(self, config: Config) -> dict[str, Expected]:
-        expected, met = {}, []
-        for path in self._expect:
+        expected = {path: Expected(config._frozen(f"expect {path}"), ()) for path in self._expect}
+        met = []
+        for path in self._expected_arguments:
             argument: Buffer = config._frozen(path)
-            want: Snapshot = config._frozen(f"expect {path}")
+            want = expected[path].snapshot
             layout = argument.layout
             if want.layout != layout:
-                want = Snapshot(layout.filled(_reshaped(path, want.array, layout)), layout)
+                want = Snapshot(expected_memory(path, want.array, layout), layout)
             parts = parts_for(want.memory, layout, *self.tolerance)
             expected[path] = Expected(want, parts)
             start = argument.memory if isinstance(argument, Snapshot) else np.zeros(layout.size_bytes, np.uint8)
             starts_fresh = path in self.outputs or layout.size_bytes == 0
             met.append(not starts_fresh and agree(start, want.memory, layout, parts))
-        if met and all(met):
+        if met and sum(met) == len(expected):
             raise ValueError(
                 f"the starting data already meets expect for {', '.join(expected)}, so a kernel that did nothing "
                 "would pass. Start from other data, or name a pure output in outputs=[...] to have it poisoned."

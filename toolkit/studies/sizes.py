@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from ..geometry.device import DeviceSpec
 from ..geometry.validate import whole
-from ..jobs.kernel.identity import problem_id, problem_knobs
+from ..jobs.identity import problem_id, problem_knobs
 from ..jobs.kernel.workload import Workload
 from ..jobs.knobs import Knobs
 from ..results.rows import Row

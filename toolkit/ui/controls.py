@@ -50,27 +50,27 @@ class LatestWins:
     def __init__(self, action: Callable[[], None], message: widgets.HTML) -> None:
         self._action, self._message = action, message
         self._changed = threading.Condition()
-        self._wanted = self._running = False
+        self.is_wanted = self._running = False
 
     def request(self, *_: object) -> None:
         with self._changed:
-            self._wanted = True
+            self.is_wanted = True
             if not self._running:
                 self._running = True
                 threading.Thread(target=self._run, daemon=True).start()
 
     def cancel(self) -> None:
         with self._changed:
-            self._wanted = False
+            self.is_wanted = False
 
     def _run(self) -> None:
         while True:
             with self._changed:
-                if not self._wanted:
+                if not self.is_wanted:
                     self._running = False
                     self._changed.notify_all()
                     return
-                self._wanted = False
+                self.is_wanted = False
             try:
                 self._action()
             except Exception as error:  # printed from a thread, it would land in whichever cell ran last

@@ -1,7 +1,8 @@
 """Sliders that rerun a workload."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from math import isnan
 from typing import Any
 
@@ -39,9 +40,9 @@ def _knobs_to_show(job: Job, given: Mapping[str, Any], machine: Machine) -> dict
         values = axes_of(job, {name: value})[name]
         usual = knobs[name].default if name in knobs and knobs[name].default in values else ...
         knobs |= declare({name: value if isinstance(value, Knob) else Knob(values, usual)})
-    if machine.device:
+    if isinstance(job, Workload):
         wave = knobs.get("wave_size", Knob(USUAL_VALUES["wave_size"], None))
-        native = machine.device.wave_size if machine.device.wave_size in wave.values else wave.values[0]
+        native = machine.gpu.wave_size if machine.gpu.wave_size in wave.values else wave.values[0]
         knobs["wave_size"] = Knob(wave.values, wave.default or native)
     return knobs
 
@@ -94,6 +95,7 @@ class Explorer(widgets.VBox):
             raise ValueError("there is no knob to move: name one, as in tk.explore(program, OMP_NUM_TEAMS=[8, 16])")
         self._rows: list[Row] = []
         self._sessions: set[Session] = set()
+        self._looking_ahead = threading.Event()  # the stop of the session that compiles the neighbouring settings
         self._drawing = threading.Lock()
         # With no GPU the kernel still runs, but the times on show are a real GPU's.
         recording = recorded_rows(job.recording) if machine.backend == "emulator" and job.recording else []
@@ -116,7 +118,7 @@ class Explorer(widgets.VBox):
         y_title = "figure" if job.goal else label("time_us")
         if machine.backend == "emulator" and not self._recorded:
             y_title = f"emulated {y_title}"
-        self._has_grid = machine.device is not None
+        self._has_grid = isinstance(job, Workload)
         self.chart.set_chart(explorer_chart(labels, y_title, self._has_grid), self._datasets())
         self.message.value = paragraph("running…")
         self._moves.request()
@@ -182,7 +184,7 @@ class Explorer(widgets.VBox):
             self._shown.clear()
         self._shown[point] = row
 
-    def _run(self, points: list[dict[str, Any]]) -> None:
+    def _run(self, points: list[dict[str, Any]]) -> Session:
         def finished(index: int, row: Row) -> None:
             point = self._point(points[index])
             with self._drawing:
@@ -199,9 +201,26 @@ class Explorer(widgets.VBox):
             run_points(session, points, finished)
         finally:
             self._sessions.discard(session)
+        return session
+
+    def _neighbours(self) -> Iterator[dict[str, Any]]:
+        """The settings that one step of one control would give."""
+        config = self.config
+        for name, each in self.controls.items():
+            for _, value in () if each.disabled else each.options[max(each.index - 1, 0) : each.index + 2]:
+                yield config | {name: None if value is UNSET else value}
+
+    def _compile_neighbours(self, session: Session) -> None:
+        self._looking_ahead = session.stop
+        for point in self._neighbours():
+            if self._moves.is_wanted:
+                return
+            with suppress(Exception):  # it will show if the user moves there
+                session.compile_ahead(*session.configs([point]))
 
     def _run_current(self) -> None:
-        self._run([self.config])
+        self._looking_ahead.set()
+        self._compile_neighbours(self._run([self.config]))
 
     def _run_sweep(self) -> None:
         name, config = self._swept, self.config
@@ -222,6 +241,7 @@ class Explorer(widgets.VBox):
         """End the sweep and any run in progress. Finished rows stay."""
         self._moves.cancel()
         self._sweeps.cancel()
+        self._looking_ahead.set()
         for session in list(self._sessions):
             session.stop.set()
             self.message.value = paragraph("stopped")
@@ -252,8 +272,8 @@ def explore(
     """Controls for a job's knobs. Each move reruns, checks and times the job, and updates a chart.
 
     Args:
-        job: A `Workload` or a `Program`.
-        timeout: Seconds for a kernel's launches, without compiling (10 by default), or for a program's run (60).
+        job: A `Workload`, a `Function` or a `Program`.
+        timeout: Seconds for a kernel's launches, without compiling (10 by default), or for a call or a run (60).
         cache: `"warm"`, the default, or `"cold"` to flush the GPU's caches before each sample.
         precision_us: The standard error to sample down to; 0.05 by default, which above 5 µs means 1%.
         store: A file that each row is saved in as it finishes, and whose rows are reused.

@@ -12,7 +12,7 @@ from .sampling import PRECISION_US
 
 if TYPE_CHECKING:
     from ..runtime.compilers.compiler import Compiler
-    from .kernel.observers import Observer
+    from .measuring.observers import Observer
 
 
 class Machine(NamedTuple):

@@ -6,7 +6,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 # A worker reads these once, so a change needs a new one.
-_DEVICE_PREFIXES = ("TOOLKIT_", "CUDA_", "HIP_", "ROCR_", "ROCM_", "HSA_", "GPU_", "AMD_", "CUPY_")
+_DEVICE_PREFIXES = (
+    "TOOLKIT_",
+    "CUDA_",
+    "HIP_",
+    "ROCR_",
+    "ROCM_",
+    "HSA_",
+    "GPU_",
+    "AMD_",
+    "CUPY_",
+    "TRITON_",
+    "PYTORCH_",
+)
 # These say where things are, and not how a kernel runs.
 _PLACE_WORDS = ("DEVICES", "ORDINAL", "CACHE", "_BACKEND", "_HIPRTC")
 

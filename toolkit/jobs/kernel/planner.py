@@ -1,42 +1,35 @@
 """From one configuration of a workload to what is compiled, launched and expected."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
 from ...geometry.device import DeviceSpec, has_wgps
 from ...results.rows import GRID_KNOBS, LAUNCH_KNOBS
 from ...runtime.errors import Infeasible
-from ...runtime.kernel import Dim3
 from ...runtime.source.files import Source
 from ...runtime.source.kernels import Habits, habits_of
 from ...runtime.variant import Variant
 from ...runtime.waves import dispatch
-from ...worker.data.config import Derived
 from ...worker.data.snapshots import Snapshot
 from ...worker.data.values import buffers
 from ...worker.kernel.plan import Plan, Step
-from ..arguments import Arguments
-from ..knobs import Knob, Knobs
+from ..inputs import Inputs
+from ..knobs import Knobs
 from .launches import BLOCK_AXES, Launch, block_of, collapsed, grid_of, shared_bytes_of, sides_of
 from .macros import follows_block, is_macro, is_template_argument, macro_text, with_arguments
 
 _BLOCK_MACROS = ("TK_BLOCK_SIZE", "TK_BLOCK_SIZE_X", "TK_BLOCK_SIZE_Y", "TK_BLOCK_SIZE_Z")
 
 
-@dataclass
-class Planner:
-    """A workload's parts, and what they come to for a configuration. It runs in the caller's process."""
+@dataclass(kw_only=True)
+class Planner(Inputs):
+    """A workload's parts, and what they come to for a configuration."""
 
     source: Source
     launches: list[Launch]
-    arguments: Arguments
-    size: Derived
     shared_bytes: Any
-    is_checked: bool  # whether there is an `expect` or a `check`
-    functions: Snapshot | None = None  # the check and the metrics
-    knobs: dict[str, Knob] = field(default_factory=dict)
 
     @property
     def kernels(self) -> tuple[str, ...]:
@@ -57,9 +50,6 @@ class Planner:
         if knob in LAUNCH_KNOBS or self.sets_block(knob):
             return False
         return knob not in self.knobs or self.knobs[knob].macro
-
-    def size_of(self, config: Knobs, device: DeviceSpec) -> Dim3 | None:
-        return self.size({**config, "device": device})
 
     def habits(self, config: Knobs) -> Habits:
         """What the first kernel's code says of the launches that suit it."""
@@ -179,4 +169,4 @@ class Planner:
         covering = self._plan({name: None if name in GRID_KNOBS else value for name, value in config.items()}, device)
         inputs = {path: each for path, each in buffers(plan.arguments).items() if path not in plan.outputs}
         nan_inputs = tuple(path for path, each in inputs.items() if isinstance(each, Snapshot) and each.has_nan)
-        return plan._replace(covering=covering._replace(nan_inputs=nan_inputs))
+        return replace(plan, covering=replace(covering, nan_inputs=nan_inputs))

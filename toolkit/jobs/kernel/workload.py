@@ -1,42 +1,34 @@
 """A kernel with its data, its knobs and the answer that it should give."""
 
-import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from math import prod
+from dataclasses import replace
 from typing import Any
 
 from ...geometry.device import DeviceSpec
-from ...geometry.validate import extent
-from ...results.rows import COLUMNS, Row
-from ...runtime.errors import Crashed, Infeasible, TimedOut, Wrong
-from ...runtime.kernel import Dim3
+from ...results.rows import ID_LETTERS, Row
+from ...runtime.errors import Infeasible
 from ...runtime.variant import Variant
 from ...worker.data.config import Config, Derived
-from ...worker.data.functions import freeze_functions
-from ...worker.handle import Worker
-from ...worker.kernel.measurement import Compiled, Measured, Relaunching
+from ...worker.data.snapshots import digest_of
+from ...worker.kernel.measurement import Compiled, KernelMeasurement
 from ...worker.kernel.plan import Plan
-from ...worker.kernel.requests import Measure
 from ...worker.kernel.runner import KernelRunner
 from ...worker.machine import Machine, Settings
+from ...worker.measuring.measurement import Measure
 from ..arguments import Arguments
+from ..checked import CheckedJob
 from ..constraints import Constraints
-from ..job import Job
+from ..inputs import as_size
 from ..knobs import Knob, Knobs
 from .describe import describe_launch, describe_resources
-from .identity import problem_id, problem_knobs, version_id
 from .knob_rules import USUAL_VALUES, KnobRules, require_one_grid_knob
-from .launches import Launch, collapsed, listed
+from .launches import Launch, listed
 from .planner import Planner
 from .sources import GivenOptions, read_source, require_kernels
 
 
-def _as_size(value: Any) -> Dim3 | None:
-    return None if value is None else extent("size", value, 0)
-
-
-class Workload(Job):
+class Workload(CheckedJob[Plan]):
     """A kernel to measure, with its data and the answer that it should give.
 
     A function may stand for any value in `args`, `symbols` and `expect`, and for `size` and `shared_bytes`. It takes
@@ -77,7 +69,6 @@ class Workload(Job):
 
     runner = KernelRunner
     default_timeout_s = 10.0
-    can_race = True
     _planner_type = Planner
 
     def __init__(
@@ -105,11 +96,11 @@ class Workload(Job):
             name = getattr(source, "name", None)
         if not name:
             raise TypeError("give the kernel's name, as in tk.Workload(source, 'saxpy', args={...})")
-        self.planner = planner = self._planner_type(
+        self._inputs = self.planner = planner = self._planner_type(
             source=read_source(source, options),
             launches=listed(name),
             arguments=Arguments({} if args is None else args, symbols or {}, expect or {}, outputs, (rtol, atol)),
-            size=Derived(size, _as_size),
+            size=Derived(size, as_size),
             shared_bytes=shared_bytes,
             is_checked=bool(expect or check),
         )
@@ -120,28 +111,16 @@ class Workload(Job):
         self._rules = KnobRules(planner)
         self._declare(knobs or {}, constraints)
         self._take_functions(check, metrics or {})
-        self._version_id = version_id(planner)
-        self._problem_ids: dict[str, str] = {}  # by the problem knobs' values
-        self._may_relaunch = True
+        self._version_id = digest_of(planner.source.digest, planner.kernels, planner.checks())[:ID_LETTERS]
 
     def _declare(self, knobs: Mapping[str, Any], constraints: Constraints) -> None:
         super().__init__(
             {name: [each] if self.is_single(name, each) else each for name, each in knobs.items()}, constraints
         )
-        self.planner.knobs = self.knobs
         for name, knob in self.knobs.items():
             for value in (*knob.values, knob.default):
                 self.check_knob(name, value)
         require_one_grid_knob(self.defaults)
-
-    def _take_functions(
-        self, check: Callable[[Config], Any] | None, metrics: Mapping[str, Callable[[Config], Any]]
-    ) -> None:
-        if taken := set(metrics) & {*COLUMNS, *self.knobs, "check"}:
-            raise ValueError(f"a metric cannot be called {taken.pop()}, because results use that name")
-        functions = {**metrics, "check": check} if check else dict(metrics)
-        if functions:
-            self.planner.functions = freeze_functions(functions)
 
     def check_knob(self, name: str, value: Any) -> None:
         self._rules.check(name, value)
@@ -163,82 +142,23 @@ class Workload(Job):
     def is_single(self, name: str, value: Any) -> bool:
         return self._rules.is_shape(name, value)
 
-    def constraint_values(self, config: Knobs, machine: Machine) -> dict[str, Any]:
-        values = dict(self.planner.arguments.numbers)
-        if self.planner.size.fixed:
-            values["size"] = collapsed(self.planner.size.fixed)
-        return values | super().constraint_values(config, machine)
-
-    def fingerprint(self, config: Knobs, machine: Machine) -> str:
-        try:
-            return self.unmet_constraint(config, machine) or self.planner.plan(config, machine.gpu).fingerprint()
-        except Infeasible as error:
-            return str(error)
-
-    def refresh(self) -> None:
-        self._problem_ids = {}
-        self.planner.size.forget_if_changed()
-        self.planner.arguments.forget_if_changed()
-
-    def problem_knobs(self, config: Knobs, machine: Machine) -> list[str]:
-        try:
-            return problem_knobs(self.planner, config, self.planner.plan(config, machine.gpu))
-        except Infeasible:
-            return super().problem_knobs(config, machine)
-
     def variant(self, config: Knobs, machine: Machine) -> Variant | None:
         with suppress(Infeasible):
             return None if self.unmet_constraint(config, machine) else self.planner.variant(config, machine.gpu)
         return None
 
-    def _with_precedent(self, plan: Plan, settings: Settings, device: DeviceSpec) -> Plan:
-        if plan.covering is None or settings.precedent is None:
-            return plan
-        label, config = settings.precedent
-        covering = self.planner.plan(config, device).covering
-        return plan._replace(precedent=covering and (label, covering))
+    def _setup(self, config: Knobs, device: DeviceSpec) -> Plan:
+        return self.planner.plan(config, device)
 
-    def _measured(
-        self, plan: Plan, worker: Worker, settings: Settings, stop: threading.Event | None, row: Row
-    ) -> Measured:
-        """If the kernel fails after it was given its own results, it is measured again and never given them."""
-        device, was_relaunched = worker.machine().gpu, False
+    def _describe(self, setup: Plan, device: DeviceSpec) -> Row:
+        return describe_launch(setup, device)
 
-        def note(known: Compiled | Relaunching) -> None:
-            nonlocal was_relaunched
-            if isinstance(known, Relaunching):
-                was_relaunched = True
-            else:
-                row.update(describe_resources(plan, known.resources, device))
-                row.update(timer=known.timer, offset_us=known.offset_us)
+    def _describe_known(self, setup: Plan, known: Compiled, device: DeviceSpec) -> Row:
+        return describe_resources(setup, known.resources, device) | {"timer": known.timer, "offset_us": known.offset_us}
 
-        try:
-            request = Measure(plan._replace(may_relaunch=self._may_relaunch), settings)
-            return worker.call(request, settings.timeout_s, stop, note)
-        except (Crashed, TimedOut, Wrong):
-            if not was_relaunched:
-                raise
-        measured = worker.call(Measure(plan._replace(may_relaunch=False), settings), settings.timeout_s, stop, note)
-        self._may_relaunch = False
-        return measured
-
-    def measure(
-        self, config: Knobs, worker: Worker, settings: Settings, stop: threading.Event | None, row: Row
-    ) -> None:
-        device = worker.machine().gpu
-        row |= {"checked": self.planner.is_checked, "cache": settings.cache, "version_id": self._version_id}
-        plan = self.planner.plan(config, device)
-        problem = problem_knobs(self.planner, config, plan)
-        values = repr([(name, config[name]) for name in problem])
-        if values not in self._problem_ids:
-            self._problem_ids[values] = problem_id(self.planner, plan, problem)
-        row |= {"problem_knobs": " ".join(problem), "problem_id": self._problem_ids[values]}
-        row |= describe_launch(plan, device)
-        if settings.compile_failure:
-            raise settings.compile_failure.with_traceback(None)
-        measured = self._measured(self._with_precedent(plan, settings, device), worker, settings, stop, row)
-        time_us, noise, samples = measured.time_us
-        row |= {"time_us": time_us, "noise": noise, "samples": samples, "reason": "; ".join(measured.notes)}
-        if plan.config["size"] is not None:
-            row["items_per_s"] = prod(extent("size", plan.config["size"], 0)) / time_us * 1e6
-        row |= measured.columns
+    def _request(self, setup: Plan, settings: Settings, device: DeviceSpec) -> Measure:
+        if setup.covering and settings.precedent:
+            label, config = settings.precedent
+            covering = self.planner.plan(config, device).covering
+            setup = replace(setup, precedent=(label, covering) if covering else None)
+        return Measure(KernelMeasurement, setup, settings)

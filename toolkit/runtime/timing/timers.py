@@ -18,6 +18,8 @@ Action = Callable[[], None]
 
 # A poll crosses the bus and takes about a microsecond.
 GATE_POLLS = 200_000
+# Enough to outlast a call that does not wait for the GPU. One that does costs this long to find out.
+TRIAL_POLLS, TRIAL_POLLS_PER_US = 3000, 4
 # A gate that keeps giving up cannot hold this launch, which is then timed without one.
 MOST_STALLS = 5
 # The shortest time reported: about the resolution of an event.
@@ -72,13 +74,13 @@ class GpuTimer:
         self._pinned = self._cuda.PinnedMemoryPointer(self._cuda.PinnedMemory(64, runtime.hostAllocMapped), 0)
         self._flags = np.frombuffer(self._pinned, np.uint32, 3)  # tickets: the open, the expired and the begun
         self._flags[:] = 0
-        self._gate_arguments = np.uint64(self._pinned.ptr), np.int32(GATE_POLLS)
+        self._flags_address = np.uint64(self._pinned.ptr)
         self.cache_bytes = backend.cache_bytes
         self._waits_us: deque[float] = deque(maxlen=MOST_WAITS)
         self.offset_us = 0.0
-        self._gate_works = self._test_gate()
-        self.label = "gated events" if self._gate_works else "plain events"
-        if self._gate_works:
+        self.gate_works = self._test_gate()
+        self.label = "gated events" if self.gate_works else "plain events"
+        if self.gate_works:
             self.offset_us = self._calibrate()
 
     def _empty(self, launches: int = 1) -> None:
@@ -97,11 +99,13 @@ class GpuTimer:
         """How long the GPU took to reach each of the latest gated samples."""
         return list(islice(reversed(self._waits_us), count))
 
-    def _time(self, run: Action, gated: bool) -> float | None:
+    def _time(self, run: Action, gated: bool, most_polls: float = inf) -> float | None:
         """In µs, or None if the gate gave up before the host was ready, so that the host's stall may be in it."""
         runtime, stream, ticket = self._runtime, self._cuda.get_current_stream().ptr, self._flags[0] + 1
         if gated:
-            self._service.kernels["gate"]((1,), (1,), (*self._gate_arguments, ticket))
+            self._service.kernels["gate"](
+                (1,), (1,), (self._flags_address, np.int32(min(most_polls, GATE_POLLS)), ticket)
+            )
         try:
             runtime.eventRecord(self._start, stream)
             run()
@@ -138,11 +142,19 @@ class GpuTimer:
         times_us, stalls = list[float](), 0
         while len(times_us) < count:
             prepare()
-            if (time_us := self._time(run, gated and self._gate_works and stalls < MOST_STALLS)) is None:
+            if (time_us := self._time(run, gated and self.gate_works and stalls < MOST_STALLS)) is None:
                 stalls += 1
             else:
                 times_us.append(max(time_us - self.offset_us, LEAST_US))
         return times_us
+
+    def try_gated(self, prepare: Action, run: Action, host_us: float) -> float | None:
+        """One sample, or None if `run` cannot be queued behind a gate. Without one it takes the host `host_us`."""
+        for _ in range(2):
+            prepare()
+            if (time_us := self._time(run, True, TRIAL_POLLS + TRIAL_POLLS_PER_US * host_us)) is not None:
+                return time_us - self.offset_us
+        return None
 
     def _watch_clock(self, ticks: float, least_jump_ticks: float) -> tuple[Action, Any]:
         """The launch, and the array in which it leaves a `Probe` in ticks."""

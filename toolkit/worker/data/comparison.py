@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime.bfloat16 import as_numbers, is_bfloat16
+from ...runtime.bfloat16 import as_numbers, is_bfloat16, rounded_to
 from ...runtime.service import Part, Tolerance
 from .layout import Array, Layout
 from .lines import Lines, least_line_scale
@@ -77,6 +77,18 @@ def parts_for(memory: Array, layout: Layout, rtol: float | None, atol: float | N
         part._replace(tolerance=_tolerance(part, memory, layout, rtol, atol)) if part.is_real else part
         for part in _fields(layout.dtype)
     )
+
+
+def expected_memory(path: str, want: Array, layout: Layout, holder: str = "the argument") -> Array:
+    """An expected result in the shape and type of what holds it. A single value stands for every element."""
+    has_own_shape = want.squeeze().ndim > 1 and len(layout.shape) > 1
+    if want.size != 1 and (want.size != prod(layout.shape) or (has_own_shape and want.shape != layout.shape)):
+        raise ValueError(f"expect[{path!r}] has shape {want.shape}, but {holder} has {layout.shape}")
+    with np.errstate(invalid="ignore"):
+        converted = rounded_to(want, layout.dtype)
+    if layout.dtype.kind in "biu" and not np.array_equal(converted, as_numbers(want)):
+        raise ValueError(f"expect[{path!r}] has values that {holder}'s {layout.dtype} cannot hold")
+    return layout.filled(converted.reshape(() if want.size == 1 else layout.shape))
 
 
 def has_some_nan(dtype: np.dtype[Any], memory: Array) -> bool:

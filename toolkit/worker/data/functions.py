@@ -7,9 +7,9 @@ import io
 import pickle
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -17,14 +17,17 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from . import triton_kernels
 from .snapshots import Snapshot
 
 _NOT_THE_USERS = (Path(sysconfig.get_path("stdlib")), Path(__file__).parents[2])
+_LIBRARIES = ("torch", "torchgen", "triton", "cupy", "cupyx")  # even where they were built in place, from source
 
 
 @cache
 def _is_installed(folder: Path) -> bool:
-    if folder in _NOT_THE_USERS or folder.name.endswith("-packages"):
+    is_library = folder.name in _LIBRARIES and str(folder) in getattr(sys.modules.get(folder.name), "__path__", ())
+    if is_library or folder in _NOT_THE_USERS or folder.name.endswith("-packages"):
         return True
     is_target_of_pip = str(folder) in sys.path and any(folder.glob("*.dist-info"))
     return is_target_of_pip or (folder != folder.parent and _is_installed(folder.parent))
@@ -70,6 +73,23 @@ def captured_by(function: FunctionType) -> list[Any]:
     return values
 
 
+def words_in(functions: Iterable[Any]) -> set[str]:
+    """The names and texts in some functions' code, and in that of the user's functions which they refer to."""
+    words: set[str] = set()
+    waiting, seen = list(functions), set()
+    for each in waiting:  # which grows
+        if id(each) in seen:
+            continue
+        seen.add(id(each))
+        if isinstance(each, FunctionType) and is_users(each):
+            for code in _all_code(each.__code__):
+                words.update(code.co_names, (text for text in code.co_consts if isinstance(text, str)))
+            waiting += captured_by(each)
+        elif isinstance(each, partial):
+            waiting += [each.func, *each.args, *each.keywords.values()]
+    return words
+
+
 def _imported_sources(code: CodeType, sources: dict[str, bytes]) -> dict[str, bytes]:
     """Adds the user's modules that code imports as it runs, which a worker reads from their files."""
     instructions = (each for part in _all_code(code) for each in dis.get_instructions(part))
@@ -92,6 +112,10 @@ def _described(*parts: Any) -> tuple[Any, ...]:
 class _Fingerprinter(pickle.Pickler):
     """Pickles a function by what it does, leaving out what differs each time that a cell or a script is run."""
 
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file, 4)
+        self.packages: set[str] = set()  # that it met
+
     def persistent_id(self, value: Any) -> Any:
         # Equal texts may or may not be one object, which would change the pickle.
         if isinstance(value, str):
@@ -101,6 +125,10 @@ class _Fingerprinter(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if value is list:
             return NotImplemented
+        module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+        self.packages.add(str(module).partition(".")[0])
+        if triton_kernels.is_triton_kernel(value):
+            return _described(*triton_kernels.parts_of(value))
         if isinstance(value, CodeType):
             return _described(value.co_code, value.co_consts, value.co_names)
         if isinstance(value, ModuleType):
@@ -127,11 +155,32 @@ class _Fingerprinter(pickle.Pickler):
         return _described(*(list(part) if isinstance(part, Iterator) else part for part in reduced))
 
 
-def fingerprint_of(value: Any) -> str:
+def fingerprint_of(value: Any, with_versions: bool = False) -> str:
     """Changes with a function's code, the values that it captures, and the user's functions that it calls."""
     stable = io.BytesIO()
-    _Fingerprinter(stable, 4).dump(value)
+    pickler = _Fingerprinter(stable)
+    pickler.dump(value)
+    if with_versions:
+        pickler.dump(
+            [(name, str(getattr(sys.modules.get(name), "__version__", ""))) for name in sorted(pickler.packages)]
+        )
     return hashlib.sha256(stable.getbuffer()).hexdigest()
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if triton_kernels.is_triton_kernel(value):
+            return triton_kernels.reduced(value, by_name=not is_users(value.fn))
+        # cloudpickle knows only plain modules, and PyTorch has others.
+        if isinstance(value, ModuleType) and type(value) is not ModuleType and sys.modules.get(value.__name__) is value:
+            return importlib.import_module, (value.__name__,)
+        return super().reducer_override(value)
+
+
+def _pickled(functions: dict[str, Any]) -> bytes:
+    data = io.BytesIO()
+    _Pickler(data).dump(functions)
+    return data.getvalue()
 
 
 def _pickled_by_value(functions: dict[str, Any]) -> bytes:
@@ -142,17 +191,17 @@ def _pickled_by_value(functions: dict[str, Any]) -> bytes:
             if is_new and sys.modules.get(module.__name__) is module:
                 cloudpickle.register_pickle_by_value(module)
                 registered.callback(cloudpickle.unregister_pickle_by_value, module)
-        return cloudpickle.dumps(functions)
+        return _pickled(functions)
 
 
-def freeze_functions(functions: dict[str, Any]) -> Snapshot:
-    """Functions as bytes, with the values that they refer to."""
+def freeze_functions(functions: dict[str, Any], with_versions: bool = False) -> Snapshot:
+    """Functions as bytes, with the values that they refer to. The digest may cover the versions of their packages."""
     try:
         data = _pickled_by_value(functions)
     except (TypeError, ValueError, pickle.PicklingError):  # a module holds a lock, say, so the worker must import it
-        data = cloudpickle.dumps(functions)
+        data = _pickled(functions)
     snapshot = Snapshot(np.frombuffer(data, np.uint8))
-    snapshot.digest = fingerprint_of(functions)
+    snapshot.digest = fingerprint_of(functions, with_versions)
     return snapshot
 
 

@@ -21,9 +21,14 @@ def is_array(value: Any) -> bool:
     return not isinstance(value, np.generic) and hasattr(value, "shape") and hasattr(value, "dtype")
 
 
+def is_tensor(value: Any) -> bool:
+    """Whether it is PyTorch's."""
+    return hasattr(value, "detach")
+
+
 def host_array(value: Any) -> Array:
     """A NumPy, CuPy or PyTorch array on the host, with no copy if it is there already."""
-    if hasattr(value, "detach"):
+    if is_tensor(value):
         tensor = value.detach().cpu()
         if str(tensor.dtype) == "torch.bfloat16":
             return tensor.view(sys.modules["torch"].int16).numpy().view(BFLOAT16)
@@ -33,8 +38,9 @@ def host_array(value: Any) -> Array:
 
 def _unusual_strides(value: Any, array: Array) -> tuple[int, ...] | None:
     """The strides in bytes of the caller's own array, unless they are those of C order."""
-    is_tensor = hasattr(value, "detach")
-    strides = tuple(step * array.itemsize for step in value.stride()) if is_tensor else getattr(value, "strides", None)
+    strides = getattr(value, "strides", None)
+    if is_tensor(value):
+        strides = tuple(step * array.itemsize for step in value.stride())
     if not isinstance(strides, tuple) or not array.size:
         return None
     pairs = zip(strides, c_strides(array.shape, array.itemsize), array.shape, strict=True)
@@ -43,6 +49,8 @@ def _unusual_strides(value: Any, array: Array) -> tuple[int, ...] | None:
 
 class Snapshot:
     """An array that nothing will change, as its `memory` and its `layout`. A worker's copy has no memory."""
+
+    was_tensor = False
 
     def __init__(
         self, memory: Array, layout: Layout | None = None, given_layout: Layout | None = None, token: str | None = None
@@ -62,7 +70,9 @@ class Snapshot:
         if array.dtype.kind not in "biufcV" or array.dtype.hasobject or array.dtype.char in "gG":
             raise TypeError(f"{name} holds {array.dtype}, which no kernel can read: use a numeric dtype")
         layout = Layout(array.shape, array.dtype if array.dtype.isnative else array.dtype.newbyteorder("="))
-        return cls(layout.filled(array), layout, layout._replace(strides=_unusual_strides(value, array)))
+        snapshot = cls(layout.filled(array), layout, layout._replace(strides=_unusual_strides(value, array)))
+        snapshot.was_tensor = is_tensor(value)
+        return snapshot
 
     def as_given(self, name: str) -> "Snapshot":
         """The same elements, with the strides that the caller's array had."""
@@ -71,10 +81,11 @@ class Snapshot:
             raise ValueError(f"{name} has the strides {layout.strides}, which cannot be kept: pass a copy of it")
         if self._as_given is None:
             self._as_given = Snapshot(layout.filled(self.array), layout)
+            self._as_given.was_tensor = self.was_tensor
         return self._as_given
 
     def __reduce__(self) -> tuple[Any, ...]:
-        known = {name: value for name, value in vars(self).items() if name == "digest"}
+        known = {name: value for name, value in vars(self).items() if name in ("digest", "was_tensor")}
         return _revive, (self.memory, self.layout, self.given_layout, self.token), known
 
     @property

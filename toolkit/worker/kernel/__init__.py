@@ -1,1 +1,1 @@
-"""Inside a worker: the steps from a plan to a checked time."""
+"""What a worker does for a `Workload`."""

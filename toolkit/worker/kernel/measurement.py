@@ -1,28 +1,16 @@
-"""The steps that check and time one configuration. docs/timing.md gives the method."""
+"""The steps of a measurement that only a kernel has: compiling it, and the covering launch."""
 
 from contextlib import suppress
-from functools import partial
-from inspect import isfunction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ...runtime.errors import Infeasible, KernelError, Wrong
+from ...runtime.errors import Infeasible, KernelError
 from ...runtime.kernel import Resources
-from ...runtime.timing.timers import Action, GpuTimer
-from ..data.config import Config
-from ..machine import Settings
-from ..sampling import Summary, are_enough, briefly, collect, is_hopeless, summarise
-from .checks import Function, require_passes
+from ..measuring.measurement import Measurement
+from ..measuring.trial import FIRST_POISON
 from .covering import results_of
-from .disturbance import Disturbed, Sampler, undisturbed
-from .observers import Metrics, Observer
 from .plan import Plan
 from .runner import KernelRunner
-from .trial import FIRST_POISON, TIMED_POISON, Trial
-from .warming import Preparation, Warmer, restoring
-
-
-class Relaunching(NamedTuple):
-    """Reported before the kernel is given its own results. A failure from then on may be of that alone."""
+from .trial import KernelTrial
 
 
 class Compiled(NamedTuple):
@@ -33,78 +21,30 @@ class Compiled(NamedTuple):
     offset_us: float
 
 
-class Measured(NamedTuple):
-    """A configuration that gave the right answer."""
+class KernelMeasurement(Measurement[KernelTrial]):
+    """On the way it reports `Compiled`."""
 
-    time_us: Summary
-    notes: list[str]  # what to bear in mind
-    columns: dict[str, Any]  # from the observers
+    _runner: KernelRunner
+    _setup: Plan
 
-
-def _passed(check: Function) -> str:
-    """With the first line of the function's docstring, which says what that means."""
-    meaning = (check.__doc__ or "").strip().partition("\n")[0].rstrip(".") if isfunction(check) else ""
-    return f"passed its check: {meaning[0].lower()}{meaning[1:]}" if meaning else "passed its check"
-
-
-class Measurement:
-    """One plan on its way to a time. Any step may raise a `KernelError`, which becomes the row's status."""
-
-    def __init__(self, runner: KernelRunner, plan: Plan, settings: Settings) -> None:
-        self._runner, self._plan, self._settings = runner, plan, settings
-        self._check: Function | None = None
-        self._observers: list[Observer] = list(settings.observers)
-        self._hint = plan.hint  # what else to consider if a result is wrong
-        self._compared = [f"right answer in {', '.join(plan.expected)}"] if plan.expected else []
-        self._notes: list[str] = []
-        self._columns: dict[str, Any] = {}
-
-    def take(self) -> Measured:
-        self._compile()
-        self._load_functions()
-        with self._runner.lock():
-            trial = self._runner.trial(self._plan)
-            first_us = self._run_fresh(trial, FIRST_POISON)
-            self._find_reference(trial)
-            self._verify(trial)
-            preparation = self._choose_preparation(trial, first_us)
-            times_us = self._sample(trial, preparation, first_us)
-            self._verify_again(trial, preparation)
-            self._require_full_clocks()
-            summary = summarise(times_us)
-            trial.facts["time_us"] = summary.median
-            for observer in self._observers:
-                self._columns |= observer.while_held(trial)
-        for observer in self._observers:
-            self._runner.channel.enter("waiting")
-            self._columns |= observer.afterwards(trial)
-        if self._plan.covering is None:
-            self._runner.spare_trial = trial
-        return Measured(summary, self._notes, self._columns | {"compared": "; ".join(self._compared)})
-
-    def _compile(self) -> None:
-        module, timer = self._runner.backend.module(self._plan.variant), self._runner.timer
+    def _load(self) -> None:
+        module, timer = self._runner.backend.module(self._setup.variant), self._runner.timer
         self._runner.channel.enter("waiting", Compiled(module.kernels[0].resources, timer.label, timer.offset_us))
         if module.note:
             self._notes.append(module.note)
 
-    def _load_functions(self) -> None:
-        functions = dict(self._runner.uploads.functions(self._plan.functions)) if self._plan.functions else {}
-        self._check = functions.pop("check", None)
-        if self._check:
-            self._compared.append(_passed(self._check))
-        if functions:
-            self._observers.insert(0, Metrics(functions))
+    def _first_run(self) -> tuple[KernelTrial, float]:
+        trial = self._runner.trial(self._setup)
+        first_us = self._run_fresh(trial, FIRST_POISON)
+        self._find_reference(trial)
+        self._verify(trial)
+        return trial, first_us
 
-    def _time(self, trial: Trial, count: int, prepare: Action, gated: bool = True) -> list[float]:
-        self._runner.channel.enter("running")
-        return self._runner.timer.sample(prepare, trial.run, count, gated)
+    def _after(self, trial: KernelTrial) -> None:
+        if self._setup.covering is None:
+            self._runner.spare_trial = trial
 
-    def _run_fresh(self, trial: Trial, poison: int) -> float:
-        """With no gate, as the launch may have to load the kernel."""
-        return self._time(trial, 1, partial(trial.restore, poison), gated=False)[0]
-
-    def _run_covering(self, plan: Plan) -> Trial:
+    def _run_covering(self, plan: Plan) -> KernelTrial:
         covering = self._runner.trial(plan)
         self._run_fresh(covering, FIRST_POISON)
         covering.difference({})
@@ -113,18 +53,18 @@ class Measurement:
 
     def _recall_precedent(self, paths: list[str]) -> None:
         answers = self._runner.covering_answers
-        if self._plan.precedent and self._plan.precedent[0] not in answers:
-            label, plan = self._plan.precedent
+        if self._setup.precedent and self._setup.precedent[0] not in answers:
+            label, plan = self._setup.precedent
             self._runner.channel.enter("compiling")
             with suppress(Infeasible):
                 answers.answer_of(self._run_covering(plan), paths, label)
 
-    def _find_reference(self, trial: Trial) -> None:
-        if self._plan.covering is None:
+    def _find_reference(self, trial: KernelTrial) -> None:
+        if self._setup.covering is None:
             return
         trial.difference({})  # so that this launch's fault is not blamed on the covering one
         try:
-            covering = self._run_covering(self._plan.covering)
+            covering = self._run_covering(self._setup.covering)
         except KernelError as error:
             raise type(error)(f"the covering launch, which stands in for expect=, failed: {error}") from None
         results, others = results_of(covering, trial)
@@ -138,67 +78,3 @@ class Measurement:
             self._compared.append(f"agrees with the covering launch in {', '.join(results)}")
         else:
             self._notes.append("nothing was compared, as no array holds a result that all grids share: give check=")
-
-    def _verify(self, trial: Trial) -> None:
-        try:
-            if difference := trial.difference(trial.wanted):
-                raise Wrong(difference + self._hint)
-            if self._check:
-                self._runner.channel.enter("waiting")
-                require_passes(self._check, Config(trial))
-        except Wrong:
-            trial.require_const_unwritten()
-            raise
-
-    def _verify_again(self, trial: Trial, preparation: Preparation) -> None:
-        """Or a kernel with a state of its own could time nothing after its first launch, and still look right."""
-        if not preparation.restores_all:
-            self._run_fresh(trial, TIMED_POISON)
-        self._verify(trial)
-
-    def _choose_preparation(self, trial: Trial, first_us: float) -> Preparation:
-        timer = self._runner.timer
-        if not isinstance(timer, GpuTimer):
-            return restoring(trial)
-        if self._settings.cache == "cold":
-            return restoring(trial, timer.flush_caches)
-        announce = partial(self._runner.channel.enter, "running", Relaunching())
-        warmer = Warmer(
-            trial, first_us, timer, partial(self._time, trial), announce if self._plan.may_relaunch else None
-        )
-        return warmer.preparation(self._settings.is_brief)
-
-    def _sample(self, trial: Trial, preparation: Preparation, first_us: float) -> list[float]:
-        take = partial(self._time, trial, prepare=preparation)
-        settings, timer = self._settings, self._runner.timer
-        times_us = list(preparation.taken_us)
-        # Only a second launch can confirm what the first suggests.
-        if is_hopeless(first_us, settings.best_us):
-            times_us = times_us or take(1)
-        is_dropped = bool(times_us) and is_hopeless(times_us[0], settings.best_us)
-        if settings.is_brief and not is_dropped:
-            times_us = briefly(take, first_us, times_us)
-        agree = settings.is_brief and are_enough(times_us, first_us)
-        if not (is_dropped or agree):
-            times_us = collect(take, first_us, settings.precision_us, times_us)
-        if isinstance(timer, GpuTimer):
-            times_us = self._drop_disturbed(trial, preparation, times_us, timer, agree)
-        if is_dropped and len(times_us) == 1:
-            self._notes.append(f"dropped after one sample: {times_us[0] / settings.best_us:.0f}x the best so far")
-        return times_us
-
-    def _drop_disturbed(
-        self, trial: Trial, prepare: Action, times_us: list[float], timer: GpuTimer, agree: bool
-    ) -> list[float]:
-        def take_after(pause_us: float) -> float:
-            return self._time(trial, 1, Preparation([partial(timer.idle, pause_us), prepare], False))[0]
-
-        take = partial(self._time, trial, prepare=prepare)
-        kept = undisturbed(times_us, Sampler(take, take_after, timer.watch, timer.waits_us), agree)
-        if kept.note:
-            self._notes.append(kept.note)
-        return kept.times_us
-
-    def _require_full_clocks(self) -> None:
-        if cause := self._runner.throttle_cause():
-            raise Disturbed(f"the GPU's clocks were slowed by {cause}: measure again when it has recovered")

@@ -1,15 +1,10 @@
-"""What a workload asks of its worker."""
+"""What can be asked of a worker, besides a measurement."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
-from ...runtime.errors import Infeasible
 from ...runtime.kernel import Resources
 from ...runtime.variant import Variant
-from ..machine import Settings
 from ..messages import Request
-from .measurement import Measured, Measurement
-from .plan import Plan
 from .runner import KernelRunner
 
 
@@ -30,18 +25,3 @@ class ResourcesOf(Request[Resources]):
 
     def answer(self, runner: KernelRunner) -> Resources:
         return runner.backend.compile(self.variant)[0].resources
-
-
-@dataclass(frozen=True)
-class Measure(Request[Measured]):
-    """Check and time one configuration. On the way it reports `Compiled`."""
-
-    plan: Plan
-    settings: Settings
-
-    def answer(self, runner: KernelRunner) -> Measured:
-        for _ in range(2):  # the second time with nothing else held on the device
-            with suppress(MemoryError), runner.backend.faults_as_errors():
-                return Measurement(runner, self.plan, self.settings).take()
-            runner.keep_only(set())
-        raise Infeasible("the arrays do not fit in the device's memory: each is held twice, to be restored")

@@ -25,7 +25,7 @@ class WrittenArrays(Observer):
     """Fetches what the last launch left in the arrays that it may write, as the column `arrays`."""
 
     def afterwards(self, trial: Trial) -> dict[str, Any]:
-        return {"arrays": {path: trial[path] for path in trial.mutable}}
+        return {"arrays": trial.written()}
 
 
 @dataclass(frozen=True)

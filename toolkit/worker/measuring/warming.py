@@ -123,8 +123,8 @@ class Warmer:
         if restore := self._if_long(is_brief):
             return restore
         # An output is overwritten whatever it held, and an array that is left as it was needs no restoring.
-        candidates = self._large - set(trial.plan.outputs)
-        expected = candidates & trial.plan.expected.keys()
+        candidates = self._large - set(trial.setup.outputs)
+        expected = candidates & trial.setup.expected.keys()
         updated = expected | trial.changed(candidates - expected)
         if self._all_bytes > FAR_BEYOND * self._cache_bytes:
             return Preparation([self._restore(self._small | updated)], updated == self._large)

@@ -18,7 +18,7 @@ class FunctionFailed(KernelError):
     status = "crashed"
 
 
-def _failed(what: str, error: Exception) -> FunctionFailed:
+def failed(what: str, error: Exception) -> FunctionFailed:
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return FunctionFailed(f"{what} raised {type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})")
 
@@ -31,7 +31,7 @@ def require_passes(check: Function, config: Config) -> None:
     except AssertionError as error:
         raise Wrong(f"check failed: {str(error).strip()}") from None
     except Exception as error:
-        raise _failed("check", error) from None
+        raise failed("check", error) from None
     if values.size and values.dtype.kind not in "biu":
         raise Wrong(
             f"check returned {verdict!r:.60}, which is neither true nor false: return a comparison, such as "
@@ -45,7 +45,7 @@ def value_of(name: str, metric: Function, config: Config) -> Any:
     try:
         value = np.asarray(metric(config)).item()
     except Exception as error:
-        raise _failed(f"the metric {name}", error) from None
+        raise failed(f"the metric {name}", error) from None
     if not isinstance(value, int | float | str | None):
         raise FunctionFailed(f"the metric {name} returned {value!r:.60}, where a column holds a number or text")
     return value
