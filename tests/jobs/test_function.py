@@ -232,11 +232,11 @@ def test_a_new_tensor_does_not_inherit_the_last_right_answer(torch):
     assert [tk.measure(job, count=count).status for count in (1003, 1002)] == ["ok", "wrong"]
 
 
-@pytest.mark.parametrize("allowed", [True, False])
-def test_pytorchs_settings_reach_the_worker(allowed, torch, monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", allowed)
-    _, arrays = tk.run(tk.Function(lambda c: torch.backends.cuda.matmul.allow_tf32))
-    assert arrays["return"] is allowed
+def test_pytorchs_settings_reach_the_worker(torch):
+    job = tk.Function(lambda c: torch.backends.cuda.matmul.allow_tf32)
+    for allowed in (True, False):  # ending on PyTorch's default
+        torch.backends.cuda.matmul.allow_tf32 = allowed
+        assert tk.run(job)[1]["return"] is allowed
 
 
 def test_a_triton_kernel_from_a_cell_is_sent_with_its_text():
