@@ -37,6 +37,14 @@ def test_the_timers_steps_buy_no_branch_and_a_real_gain_does():
     assert len(tk.fit_rule(stepping(0.44), max_branches=9).branches) == 5
 
 
+def test_near_is_never_looser_than_a_tie_and_an_erratic_setting_gains_nothing():
+    table = two_regimes()
+    is_winner = table.time_us == 10
+    assert len(tk.fit_rule(table.assign(noise=0.3)).branches) == 1
+    assert len(tk.fit_rule(table.assign(noise=0.3 * is_winner)).branches) == 2
+    assert len(tk.fit_rule(table.assign(noise=0.9 * ~is_winner)).branches) == 2
+
+
 def test_of_settings_that_tie_it_takes_the_one_that_holds_up_towards_the_next_size():
     times = {1000: [1.3, 1.32, 3], 10**6: [900, 40, 30]}
     rule = tk.fit_rule(made_up(lambda N, B: times[N][B], N=times, B=range(3)))
@@ -176,6 +184,17 @@ def test_kernels_for_one_problem_compete_and_those_for_two_are_a_category():
     assert apart(N=5, workload="large") == {"N": 5, "B": 1}
 
 
+def test_unrelated_jobs_in_one_table_share_no_thresholds():
+    table = two_regimes()
+    is_small = table.N <= 10**4
+    halves = [table[is_small].assign(workload="one", version_id="1"), table[~is_small].assign(workload="other")]
+    assert list(tk.fit_rule(pd.concat(halves)).inputs) == ["N", "workload"]
+    titled_by_size = table.assign(workload=table.N.astype(str))
+    assert picks(tk.fit_rule(titled_by_size)) == [1, 1, 2, 2, 2]
+    with pytest.raises(ValueError, match=r"unrelated workloads.*workload='made up'"):
+        tk.fit_rule(pd.concat([table, tk.recorded("rccl")]))
+
+
 def test_scoring_on_other_sizes_counts_failures_and_gaps_against_it():
     outcomes = {(5, 1): 30, (6, 1): "wrong", (7, 1): None}
     other = made_up(lambda N, B: outcomes.get((N, B), 20), N=[5, 6, 7, 10**9], B=[2, 1])
@@ -226,7 +245,7 @@ def test_a_kernel_that_needs_its_grid_to_cover_is_right_between_and_beyond_the_s
     args = {"y": lambda c: tk.Scratch(c.n, np.int32), "n": 0}
     job = tk.Workload(source, "k", args, size=lambda c: c.n, expect={"y": 1}, knobs={"n": tk.Knob([1], macro=False)})
     table = tk.sweep(job, n=[10, 100, 1000], blocks=[None, 2], block_size=64)
-    rule = tk.fit_rule(table.assign(favour=np.where(table.blocks == 2, 1.0, 2.0)), objective="favour")
+    rule = tk.fit_rule(table.assign(favour=np.where(table.blocks == 2, 1.0, 2.0), noise=0.0), objective="favour")
     assert rule(n=20)["blocks"] == 2
     assert {tk.measure(job, **rule(n=n)).status for n in (1, 100, 129, 999, 5000)} == {"ok"}
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ...geometry.validate import near_misses
 from ..problems import chosen, problem_knobs, require_one_problem, separating_columns
 from ..ranking import Objective, leading, rows_to_rank
-from ..rows import knob_names, plain
+from ..rows import knob_names, names_in, plain
 
 Knobs = dict[str, Any]
 # A disturbed row says nothing about its setting, and every other status says that it does not work.
@@ -84,8 +84,32 @@ def _has_hidden_problems(rows: pd.DataFrame, keys: Sequence[str]) -> bool:
     return _count(known, [*keys, "problem_id"]) > _count(known, keys)
 
 
+def _has_kernels_apart(rows: pd.DataFrame, keys: Sequence[str]) -> bool:
+    """Whether there are different kernels that never met on one problem, so that one's sizes say nothing of another."""
+    if "version_id" not in rows or rows["version_id"].nunique() < 2:
+        return False
+    never_met = _count(rows, [*keys, "workload"]) == _count(rows, keys)
+    categories = [name for name in keys if rows[name].dtype.kind not in "iuf"]
+    share_a_category = _count(rows, [*categories, "workload"]) > _count(rows, categories)
+    return never_met and share_a_category
+
+
+def _require_shared_inputs(rows: pd.DataFrame) -> None:
+    """A store may hold unrelated jobs, and one rule cannot ask each about sizes of its own."""
+    knobs = rows[["workload", "knob_names"]].drop_duplicates().dropna()
+    for title, own in knobs.groupby("workload", sort=False, observed=True)["knob_names"]:
+        lacking = [name for name in problem_knobs(rows) if name not in names_in(own) and rows[name].nunique() > 1]
+        if lacking:
+            raise ValueError(
+                f"these rows are of unrelated workloads, and {title} has no {lacking[0]}: choose one, as in "
+                f"workload={title!r}, or name what they share in by="
+            )
+
+
 def _with_keys(rows: pd.DataFrame, by: Sequence[str] | None) -> tuple[pd.DataFrame, list[str]]:
     """The rows, and the columns that tell their problems apart."""
+    if by is None:
+        _require_shared_inputs(rows)
     keys = list(dict.fromkeys([*problem_knobs(rows), *(by or ())]))
     sweeps_a_size = any(rows[name].dtype.kind in "iuf" and rows[name].nunique() > 1 for name in problem_knobs(rows))
     needs_size = by is None and not sweeps_a_size and _has_hidden_problems(rows, keys)
@@ -96,7 +120,7 @@ def _with_keys(rows: pd.DataFrame, by: Sequence[str] | None) -> tuple[pd.DataFra
     for name in keys:
         if name not in rows:
             raise ValueError(f"by={name!r} is not a column.{near_misses(str(name), map(str, rows))}")
-    if "workload" not in keys and _has_hidden_problems(rows, keys):
+    if "workload" not in keys and (_has_hidden_problems(rows, keys) or _has_kernels_apart(rows, keys)):
         keys.append("workload")
     return rows, keys
 
@@ -190,13 +214,15 @@ class Cases:
         if not best.all():
             where = spelled(self.problems[int(np.argmin(np.abs(best)))])
             raise ValueError(f"a loss is a fraction of the best {self.column}, which is 0 at {where}: add a constant")
-        # Each of two values may be off by its spread. The winner's stands for both, so that noise is no advantage.
-        noise = np.array([2 * objective.spread(ranked[row]) for row in winners["_row"]]) / np.abs(best)
         of_row = good["_problem"].to_numpy()
-        loss = (good["_cost"].to_numpy() - best[of_row]) / np.abs(best[of_row])
+        spreads = pd.Series([objective.spread(ranked[row]) for row in good["_row"]], good.index)
+        winners_spread = spreads[winners.index].to_numpy()[of_row]
+        # As for a tie, but a row's own spread counts only up to the winner's, so that being erratic is no advantage.
+        noise = winners_spread + np.minimum(spreads, winners_spread)
+        gap, scale = good["_cost"] - best[of_row], np.abs(best[of_row])
         sign = -1 if objective.raises(ranked[0]) else 1
         scored = good[[*place, "status"]].assign(
-            value=sign * good["_cost"], loss=loss, loss_beyond_noise=np.maximum(loss - noise[of_row], 0)
+            value=sign * good["_cost"], loss=gap / scale, loss_beyond_noise=(gap - noise).clip(lower=0) / scale
         )
         never = failed[[*place, "status"]].assign(value=np.nan, loss=np.inf, loss_beyond_noise=np.inf)
         self.cells = pd.concat([scored, never]).rename(columns={"_problem": "problem", "_setting": "setting"})

@@ -134,7 +134,8 @@ class Rule:
         if self.single is not None:
             single = f"The best single setting loses {self.single_loss:.1%}: {setting_text(self.single)}."
         return [
-            f"{origin(self.table)}. Fitted on {len(self.losses):,} problems: {'; '.join(ranges)}.",
+            f"{origin(self.table)}.",
+            f"Fitted on {len(self.losses):,} problems ({'; '.join(ranges)}).",
             f"Against each one's best {self._cases.column}, the rule loses {self.loss:.1%} on average "
             f"({beyond_noise:.1%} beyond noise) and {worst:.1%} at worst.",
             single,
