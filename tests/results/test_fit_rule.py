@@ -268,3 +268,15 @@ def test_a_programs_search_is_completed_by_what_is_untried():
     assert rule.losses.best.tolist() == [tk.best(table, N=n).figure for n in rule.losses.N]
     assert rule.losses.loss_beyond_noise.max() == 0
     assert tk.fit_rule(pd.concat([table, tk.sweep(program, rule.untried())])).untried() == []
+
+
+def test_a_function_has_no_launch_and_still_gets_a_rule():
+    job = tk.Function(
+        lambda c: np.sort(c.x, kind=c.kind),
+        args={"x": lambda c: np.arange(c.n, 0, -1.0)},
+        expect={"return": lambda c: np.arange(1.0, c.n + 1)},
+        knobs={"n": tk.Knob([10, 1000], macro=False), "kind": ["stable", "heapsort"]},
+    )
+    rule = tk.fit_rule(tk.sweep(job))
+    assert list(rule(n=77)) == ["n", "kind"]
+    assert tk.measure(job, **rule(n=77)).status == "ok"
