@@ -9,7 +9,7 @@ from ..geometry.device import DeviceSpec
 from ..geometry.validate import near_misses
 from ..results.rows import ID_LETTERS, LAUNCH_KNOBS, Row
 from ..worker.data.config import Config, Derived
-from ..worker.data.functions import freeze_functions, words_in
+from ..worker.data.functions import freeze_functions, packages_in, words_in
 from ..worker.data.snapshots import Snapshot, digest_of, is_tensor
 from ..worker.data.values import buffers, leaves
 from ..worker.function.call import RETURN, Call, is_returned
@@ -40,18 +40,22 @@ class _PythonArguments(Arguments):
         return all(stride >= 0 and stride % layout.dtype.itemsize == 0 for stride in layout.strides or ())
 
 
-def _frozen(function: Callable[[Config], Any], uses_torch: bool) -> Snapshot:
+def _frozen(function: Callable[[Config], Any]) -> Snapshot:
     if not callable(function):
         raise TypeError(f"expected a function of one configuration, such as lambda c: c.x.sum(), not {function!r:.60}")
     try:
-        # A tensor's methods name no package, and the digest must still cover PyTorch's version.
-        packages = {"torch": sys.modules["torch"]} if uses_torch else {}
-        return freeze_functions({"function": function, **packages}, with_versions=True)
+        return freeze_functions({"function": function})
     except (TypeError, ValueError, pickle.PicklingError) as error:
         raise TypeError(
             f"the function refers to something that cannot be sent to the worker process ({error}): make that inside "
             "the function, or import it there"
         ) from None
+
+
+def _versions_of(names: Iterable[str]) -> dict[str, str]:
+    """Of those that are packages, since a library's kernels change with it."""
+    packages = {name: sys.modules[name] for name in sorted(names) if name in sys.modules}
+    return {name: str(vars(each)["__version__"]) for name, each in packages.items() if "__version__" in vars(each)}
 
 
 class Function(CheckedJob[Call]):
@@ -108,8 +112,9 @@ class Function(CheckedJob[Call]):
         self._inputs = Inputs(arguments=arguments, size=Derived(size, as_size), is_checked=bool(expect or check))
         given = [leaf for _, leaf in leaves(args)]
         self._words = words_in([function, size, *given])
-        self._uses_torch = "torch" in sys.modules and ("torch" in self._words or any(map(is_tensor, given)))
-        self._function = _frozen(function, self._uses_torch)
+        self._function = _frozen(function)
+        packages = packages_in(function) | self._words | {"torch" for each in given if is_tensor(each)}
+        self._versions = _versions_of(packages)
         name = getattr(function, "__name__", "")
         self.title = title or (name if name.isidentifier() else "function")
         super().__init__(knobs, constraints)
@@ -120,8 +125,9 @@ class Function(CheckedJob[Call]):
 
     def refresh(self) -> None:
         super().refresh()
-        self._torch_settings = torch_settings() if self._uses_torch else ()
-        self._version_id = digest_of(self._function.digest, self._torch_settings, self._inputs.checks())[:ID_LETTERS]
+        self._torch_settings = torch_settings() if "torch" in self._versions else ()
+        code = self._function.digest, self._versions, self._torch_settings
+        self._version_id = digest_of(code, self._inputs.checks())[:ID_LETTERS]
 
     def check_knob(self, name: str, value: Any) -> None:
         if name not in LAUNCH_KNOBS:
@@ -147,6 +153,7 @@ class Function(CheckedJob[Call]):
         scratch = {path for path, each in arrays.items() if not isinstance(each, Snapshot)}
         return Call(
             function=self._function,
+            version_id=self._version_id,
             tensors=frozenset(tensors and tensors | scratch),
             torch_settings=self._torch_settings,
             arguments=resolved.values,

@@ -155,16 +155,18 @@ class _Fingerprinter(pickle.Pickler):
         return _described(*(list(part) if isinstance(part, Iterator) else part for part in reduced))
 
 
-def fingerprint_of(value: Any, with_versions: bool = False) -> str:
+def fingerprint_of(value: Any) -> str:
     """Changes with a function's code, the values that it captures, and the user's functions that it calls."""
     stable = io.BytesIO()
-    pickler = _Fingerprinter(stable)
-    pickler.dump(value)
-    if with_versions:
-        pickler.dump(
-            [(name, str(getattr(sys.modules.get(name), "__version__", ""))) for name in sorted(pickler.packages)]
-        )
+    _Fingerprinter(stable).dump(value)
     return hashlib.sha256(stable.getbuffer()).hexdigest()
+
+
+def packages_in(value: Any) -> set[str]:
+    """The top-level packages that a function refers to, through whatever it captures or calls."""
+    pickler = _Fingerprinter(io.BytesIO())
+    pickler.dump(value)
+    return pickler.packages
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -194,14 +196,14 @@ def _pickled_by_value(functions: dict[str, Any]) -> bytes:
         return _pickled(functions)
 
 
-def freeze_functions(functions: dict[str, Any], with_versions: bool = False) -> Snapshot:
-    """Functions as bytes, with the values that they refer to. The digest may cover the versions of their packages."""
+def freeze_functions(functions: dict[str, Any]) -> Snapshot:
+    """Functions as bytes, with the values that they refer to."""
     try:
         data = _pickled_by_value(functions)
     except (TypeError, ValueError, pickle.PicklingError):  # a module holds a lock, say, so the worker must import it
         data = _pickled(functions)
     snapshot = Snapshot(np.frombuffer(data, np.uint8))
-    snapshot.digest = fingerprint_of(functions, with_versions)
+    snapshot.digest = fingerprint_of(functions)
     return snapshot
 
 

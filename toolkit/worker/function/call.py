@@ -17,8 +17,9 @@ class Call(Setup):
     """What to call, and with what."""
 
     function: Snapshot
+    version_id: str  # of the function, its packages and their settings
     tensors: frozenset[str]  # the arrays that it is given as PyTorch's
     torch_settings: tuple[tuple[str, object], ...]
 
     def _work(self) -> object:
-        return self.function.digest, sorted(self.tensors), self.torch_settings
+        return self.function.digest, self.version_id, sorted(self.tensors)

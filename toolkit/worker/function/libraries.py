@@ -33,8 +33,10 @@ def torch_settings() -> tuple[tuple[str, object], ...]:
 
 def adopt_torch_settings(settings: Iterable[tuple[str, object]]) -> None:
     for name, value in settings:
+        import torch
+
         *owners, last = name.split(".")
-        setattr(reduce(getattr, owners, sys.modules["torch"].backends), last, value)
+        setattr(reduce(getattr, owners, torch.backends), last, value)
 
 
 def _torch_on_gpu() -> Any:
