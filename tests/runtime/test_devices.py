@@ -50,6 +50,7 @@ def machine(monkeypatch, tmp_path):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     monkeypatch.setattr(detect, "OPT", tmp_path)
+    monkeypatch.setattr(installation, "_hipcc_off_path", installation._hipcc_off_path.__wrapped__)
     exists = os.path.exists
 
     def make(devices, *files):
@@ -139,5 +140,5 @@ def test_rocms_bin_is_found_without_being_on_the_path(variables, found, machine,
     opt = machine([], "rocm-7.0/bin/hipcc", "rocm-7.2/bin/hipcc", "mine/bin/hipcc", "mine/lib/libamdhip64.so.7")
     for name, folder in variables.items():
         monkeypatch.setenv(name, str(opt / folder))
-    installation.put_hipcc_on_path.__wrapped__()
+    installation.put_hipcc_on_path()
     assert shutil.which("hipcc") == str(opt / found / "bin" / "hipcc")

@@ -21,11 +21,16 @@ _NOT_LOADED = re.compile(rf"(({'|'.join(_LIBRARIES)})\.so[.\d]*): cannot open sh
 
 
 @cache
+def _hipcc_off_path() -> str | None:
+    if shutil.which("hipcc"):
+        return None
+    return shutil.which("hipcc", path=os.pathsep.join(str(folder / "bin") for folder in rocm_folders()))
+
+
 def put_hipcc_on_path() -> None:
     """CuPy runs a bare `hipcc`, whatever `ROCM_HOME` says, and learns from it where ROCm is."""
-    if shutil.which("hipcc"):
-        return
-    if hipcc := shutil.which("hipcc", path=os.pathsep.join(str(folder / "bin") for folder in rocm_folders())):
+    hipcc = _hipcc_off_path()
+    if hipcc and os.path.dirname(hipcc) not in os.get_exec_path():
         os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), os.path.dirname(hipcc)])
 
 
