@@ -121,7 +121,7 @@ def test_data_goes_up_once(saxpy, monkeypatch):
 
 
 def test_uploads_go_when_their_snapshot_does_or_memory_is_short():
-    channel = SimpleNamespace(send=lambda *message: None, receive_data=lambda count: np.zeros(count, np.uint8))
+    channel = SimpleNamespace(send=str, enter=str, receive_data=lambda count: np.zeros(count, np.uint8))
     uploads = Uploads(SimpleNamespace(xp=np, memory_bytes=4 * 250), channel)
     snapshots = [Snapshot(np.zeros(100, np.uint8)) for _ in range(4)]
     held = [weakref.ref(uploads.array(snapshot)) for snapshot in snapshots]

@@ -30,11 +30,11 @@ def test_sampling_goes_on_until_the_median_is_known_or_time_is_up(mean_us, noise
     ("readings_us", "first_us", "taken", "enough"),
     [
         ([1000], 1030, 1, True),
-        ([1000, 1001, 1002], 3000, 3, True),  # the first launch was slowed by loading
-        ([1400, 1000, 1000], 1020, 3, False),
-        ([3.0, 3.2, 3.0], 14, 3, True),
-        ([3.0, 3.9, 3.0], 14, 3, False),
-        ([100, 100, 101], 110, 3, True),
+        ([1000, 1001], 3000, 2, True),  # the first launch was slowed by loading
+        ([1400, 1000], 1020, 2, False),
+        ([3.0, 3.2], 14, 2, True),
+        ([3.0, 3.9], 14, 2, False),
+        ([100, 101], 110, 2, True),
     ],
 )
 def test_a_brief_pass_ends_only_on_readings_that_agree(readings_us, first_us, taken, enough):

@@ -66,6 +66,7 @@ class Service:
         kernels = backend.shipped_kernels("runtime/service.cu", *SERVICE_KERNELS, trusted=True)
         self.kernels = {kernel.name: kernel.launch for kernel in kernels}
         self._most_blocks = 8 * backend.device.count()
+        self._spare_results: dict[int, tuple[Any, list[Any]]] = {}  # by length, with their rows; all are still zero
 
     def bound(self, name: str, items: int, *arguments: Any) -> Callable[[], None]:
         """A grid-stride kernel, ready to launch. On the emulator one lane is fastest: it walks memory in order."""
@@ -108,10 +109,17 @@ class Service:
 
         Everything comes back in one transfer.
         """
-        results = self.backend.xp.zeros((len(guarded) + len(pairs), 2), np.uint64)
-        for number, array in enumerate(guarded):
-            self._guard(array, 0, results[number])
-        for number, pair in enumerate(pairs, len(guarded)):
-            self._compare(pair, results[number])
+        count = len(guarded) + len(pairs)
+        results, places = self._spare_results.pop(count) if count in self._spare_results else self._new_results(count)
+        for array, place in zip(guarded, places, strict=False):
+            self._guard(array, 0, place)
+        for pair, place in zip(pairs, places[len(guarded) :], strict=True):
+            self._compare(pair, place)
         found = self.backend.to_host(results).tolist()
+        if not any(map(any, found)):
+            self._spare_results[count] = results, places
         return [changed > 0 for changed, _ in found[: len(guarded)]], found[len(guarded) :]
+
+    def _new_results(self, count: int) -> tuple[Any, list[Any]]:
+        results = self.backend.xp.zeros((count, 2), np.uint64)
+        return results, list(results)

@@ -12,7 +12,7 @@ PRECISION_US, LONG_US, BUDGET_US = 0.05, 5, 10_000
 # A configuration this much slower than the best is not worth repeating, unless it is quick anyway.
 DROP_FACTOR, DROP_ABOVE_US = 20, 5_000
 # In a brief first pass, this many samples will do if they agree to a share of their time and a timer step.
-BRIEF_SAMPLES, AGREE_SHARE, AGREE_US = 3, 0.03, 0.3
+BRIEF_SAMPLES, AGREE_SHARE, AGREE_US = 2, 0.03, 0.3
 # One will do if it is this long, and agrees with the checked launch, which also holds the host's cost.
 ONE_SAMPLE_ABOVE_US, HOST_COST_US = 500, 60
 
@@ -49,7 +49,7 @@ def are_enough(times_us: list[float], first_us: float) -> bool:
 
 def briefly(take: Take, first_us: float, taken_us: Sequence[float] = ()) -> list[float]:
     """A few samples, of which some may be taken already."""
-    times_us = list(taken_us) or take(1)
+    times_us = list(taken_us) or take(1 if first_us > ONE_SAMPLE_ABOVE_US else BRIEF_SAMPLES)
     return times_us if are_enough(times_us, first_us) else times_us + take(BRIEF_SAMPLES - len(times_us))
 
 

@@ -29,7 +29,7 @@ class KernelMeasurement(Measurement[KernelTrial]):
 
     def _load(self) -> None:
         module, timer = self._runner.backend.module(self._setup.variant), self._runner.timer
-        self._runner.channel.enter("waiting", Compiled(module.kernels[0].resources, timer.label, timer.offset_us))
+        self._runner.channel.enter("running", Compiled(module.kernels[0].resources, timer.label, timer.offset_us))
         if module.note:
             self._notes.append(module.note)
 

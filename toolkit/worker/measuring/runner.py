@@ -32,8 +32,8 @@ class DeviceRunner(Runner):
         self.throttle_cause: Callable[[], str] = str
         if isinstance(backend, Gpu):
             self.throttle_cause = Throttling(backend.device.vendor, backend.bus_id).cause
-            self.lock = partial(gpu_lock.one_gpu, backend.bus_id)
-            with self.lock():
+            self.lock = partial(gpu_lock.one_gpu, backend.bus_id, partial(channel.enter, "waiting"))
+            with gpu_lock.one_gpu(backend.bus_id):
                 self.timer = GpuTimer(backend, self.service)
         device = backend.device
         self.machine = Machine(

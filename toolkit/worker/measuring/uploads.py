@@ -19,6 +19,7 @@ class Uploads:
         self._functions: dict[str, Any] = {}
 
     def _fetch(self, snapshot: Snapshot) -> Any:
+        self._channel.enter("waiting")
         self._channel.send(Need(snapshot.token))
         return self._channel.receive_data(snapshot.layout.size_bytes)
 
