@@ -109,7 +109,7 @@ def test_data_is_made_again_when_a_variable_that_it_reads_changes(saxpy):
 def test_a_new_toolkit_size_or_setting_is_measured_again(saxpy, store, monkeypatch):
     tk.measure(saxpy(), blocks=2, store=store)
     assert tk.measure(saxpy(size=5), blocks=2, store=store).problem_id.startswith("5:")
-    monkeypatch.setattr(session, "_toolkit_digest", lambda: "another wave.h")
+    monkeypatch.setattr(session, "code_digest", lambda *layers: "another wave.h")
     tk.measure(saxpy(), blocks=2, store=store)
     monkeypatch.setenv("HSA_ENABLE_SDMA", "0")
     tk.measure(saxpy(), blocks=2, store=store)

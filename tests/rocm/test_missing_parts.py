@@ -54,3 +54,14 @@ def test_a_whole_rocm_passes_with_no_hipcc_on_the_path_and_no_rocm_home(run_with
     failures, report = run_without(None)
     assert failures == 0, report
     assert "ok      CuPy's own kernels" in report
+
+
+def test_a_function_may_use_cupys_kernels_with_no_hipcc_on_the_path(run_without):
+    script = """
+import toolkit as tk
+def sevens(c):
+    import cupy
+    return cupy.full(3, 7, "int32")
+row = tk.measure(tk.Function(sevens, args={}, expect={"return": 7}))
+print(row.status, row.reason)"""
+    assert run_without(None, script) == (0, "ok \n")

@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from functools import cache
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 import toolkit as tk
 from toolkit.runtime.choice import emulator
+from toolkit.runtime.emulator.backend import Emulator
 from toolkit.runtime.errors import Crashed, Wrong
 from toolkit.runtime.source.files import Source
 from toolkit.runtime.variant import Variant
@@ -252,6 +254,7 @@ def test_a_bound_launch_that_raced_does_not_pass_when_repeated():
 
 def test_checks_can_be_turned_off(monkeypatch):
     monkeypatch.setenv("TOOLKIT_EMULATOR_CHECKS", "0")
+    monkeypatch.setitem(globals(), "emulator", cache(Emulator))  # which reads the variable as it starts
     assert launch(kernel_of("*out += 1; /* unchecked */"), block=(1024,))[0] == 1024
 
 
@@ -264,6 +267,7 @@ def test_a_large_array_takes_little_memory_and_its_race_is_found():
     script = '''
 import numpy as np, resource
 from toolkit.runtime.choice import emulator
+from toolkit.runtime.emulator.backend import Emulator
 from toolkit.runtime.errors import Wrong
 from toolkit.runtime.source.files import Source
 from toolkit.runtime.variant import Variant

@@ -12,8 +12,6 @@ import pandas as pd
 
 from ..geometry.validate import one_of, whole
 from ..jobs.job import Job
-from ..jobs.kernel.launches import Launch
-from ..jobs.kernel.workload import Workload
 from ..jobs.knobs import Knobs
 from ..jobs.program import Program
 from ..runtime.timing.timers import HostTimer
@@ -47,18 +45,6 @@ def trace_buffer(workers: Callable[[Config], int]) -> Callable[[Config], Scratch
         return Scratch((workers(c), records, 2), np.uint64)
 
     return buffer
-
-
-_SPIN = """#include <toolkit/trace.h>
-extern "C" __global__ void spin(int* done, unsigned long long ticks) {
-  for (const unsigned long long start = trace::now(); trace::now() - start < ticks;) {}
-  *done = 1;
-}"""
-
-
-def clock_workload(ticks: int = 2_000_000) -> Workload:
-    args = {"done": Scratch(1, np.int32), "ticks": ticks}
-    return Workload(_SPIN, Launch("spin", blocks=1, block_size=1), args, size=ticks, expect={"done": 1})
 
 
 def _clock_rate(job: Job, worker: Worker, stop: threading.Event | None) -> float:

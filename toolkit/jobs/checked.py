@@ -88,6 +88,9 @@ class CheckedJob(Job, Generic[OwnSetup]):
         except Infeasible:
             return super().problem_knobs(config, machine)
 
+    def _problem_id(self, setup: OwnSetup, knobs: list[str]) -> str:
+        return problem_id(self._inputs, setup, knobs)
+
     def _measured(
         self, setup: OwnSetup, worker: Worker, settings: Settings, stop: threading.Event | None, row: Row
     ) -> Measured:
@@ -123,7 +126,7 @@ class CheckedJob(Job, Generic[OwnSetup]):
         problem = problem_knobs(self._inputs, config, setup)
         values = repr([(name, config[name]) for name in problem])
         if values not in self._problem_ids:
-            self._problem_ids[values] = problem_id(self._inputs, setup, problem)
+            self._problem_ids[values] = self._problem_id(setup, problem)
         row |= {"problem_knobs": " ".join(problem), "problem_id": self._problem_ids[values]}
         row |= self._describe(setup, device)
         if settings.compile_failure:

@@ -12,7 +12,6 @@ import pandas as pd
 
 from ..arrays.variants import helper_variants
 from ..experiment.compile_for import compiled_rows, with_occupancy
-from ..experiment.trace import clock_workload
 from ..geometry.catalogue import spec
 from ..geometry.device import WAVE_SIZES, DeviceSpec
 from ..jobs.kernel.workload import Workload
@@ -28,7 +27,7 @@ RESOURCE_TARGETS = ("gfx90a", "gfx942", "gfx1100", "gfx1201", "sm_90")
 
 @cache
 def _workloads() -> list[tuple[Workload, Mapping[str, Any] | None]]:
-    return [(clock_workload(), None), *((exhibit.make(), exhibit.traced_with) for exhibit in EXHIBITS)]
+    return [(exhibit.make(), exhibit.traced_with) for exhibit in EXHIBITS]
 
 
 def _macro_settings(job: Workload, traced_with: Mapping[str, Any] | None) -> list[dict[str, Any]]:

@@ -1,17 +1,12 @@
 """How large a study's problem is. The device that runs a row decides, since the caller may have another or none."""
 
-import threading
 from collections.abc import Callable
 
 from ..geometry.device import DeviceSpec
 from ..geometry.validate import whole
-from ..jobs.identity import problem_id, problem_knobs
 from ..jobs.kernel.workload import Workload
-from ..jobs.knobs import Knobs
-from ..results.rows import Row
 from ..worker.data.config import Config
-from ..worker.handle import Worker
-from ..worker.machine import Settings
+from ..worker.kernel.plan import Plan
 
 
 def size_for(device: DeviceSpec, n: int | None, full: int, small: int) -> int:
@@ -38,15 +33,5 @@ class SizedWorkload(Workload):
     Any other workload leaves what follows the device out of its `problem_id`, which here would leave nothing.
     """
 
-    def problem_id(self, config: Knobs, device: DeviceSpec) -> str:
-        plan = self.planner.plan(config, device)
-        return problem_id(self.planner, plan, [*problem_knobs(self.planner, config, plan), "device"])
-
-    def measure(
-        self, config: Knobs, worker: Worker, settings: Settings, stop: threading.Event | None, row: Row
-    ) -> None:
-        try:
-            super().measure(config, worker, settings, stop, row)
-        finally:
-            if "problem_id" in row:
-                row["problem_id"] = self.problem_id(config, worker.machine().gpu)
+    def _problem_id(self, setup: Plan, knobs: list[str]) -> str:
+        return super()._problem_id(setup, [*knobs, "device"])

@@ -11,6 +11,7 @@ import traceback
 from contextlib import suppress
 
 from ..runtime.errors import KernelError
+from ..runtime.installation import put_hipcc_on_path
 from .channel import Channel
 from .messages import Call, Done, Raised
 from .runner import Runner
@@ -70,6 +71,7 @@ def serve(messages: str, data: str, parent_pid: str, runner_name: str, device_in
             try:
                 if call.surroundings:
                     call.surroundings.adopt()
+                    put_hipcc_on_path()  # again, as this is now the caller's PATH
                 if call.session != session:
                     session = call.session
                     runner.forget_failures()

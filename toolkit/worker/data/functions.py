@@ -170,6 +170,8 @@ def packages_in(value: Any) -> set[str]:
 
 
 class _Pickler(cloudpickle.Pickler):
+    """Also sends what GPU libraries hold and cloudpickle cannot."""
+
     def reducer_override(self, value: Any) -> Any:
         if triton_kernels.is_triton_kernel(value):
             return triton_kernels.reduced(value, by_name=not is_users(value.fn))

@@ -3,7 +3,6 @@
 import time
 from math import inf
 
-from ...runtime.installation import put_hipcc_on_path
 from ...runtime.timing.timers import Action, GpuTimer
 from ..measuring.measurement import Measurement
 from ..measuring.trial import FIRST_POISON, TIMED_POISON
@@ -33,7 +32,6 @@ class CallMeasurement(Measurement[CallTrial]):
     _setup: Call
 
     def _load(self) -> None:
-        put_hipcc_on_path()  # again, as the worker has since taken its caller's PATH
         self._function = self._runner.uploads.functions(self._setup.function)["function"]
         self._runner.channel.enter("waiting")
 
