@@ -47,7 +47,8 @@ def test_a_job_that_was_used_here_goes_to_a_cluster_and_takes_its_devices_size(n
 def test_any_ordinary_gpu_gets_the_very_data_that_were_recorded(name):
     job, device = MAKE[name](), tk.spec("MI300X")
     recorded = tk.recorded(name).query("status == 'ok'")
-    assert job._problem_id(job.planner.plan(defaults_on(device, job), device), []) in set(recorded.problem_id)
+    plan, problem = job.planner.plan(defaults_on(device, job), device), recorded.problem_knobs.iloc[0].split()
+    assert job._problem_id(plan, problem) in set(recorded.problem_id)
 
 
 def test_rows_of_other_data_stay_other_problems():
