@@ -112,6 +112,7 @@ def environment(devices):
     return os.environ | {
         "HIP_STAND_IN_DEVICES": devices,
         "TOOLKIT_BACKEND": "gpu",
+        "PYTEST_PLUGINS": "tests.rocm.plugin",
         "TOOLKIT_HIPRTC": str(hiprtc),
         "ROCM_HOME": str(ROOT),
         "PATH": _first_in("PATH", ROOT / "bin"),
