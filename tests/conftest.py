@@ -17,6 +17,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+collect_ignore = ["rocm"]  # `make test-rocm` runs those
+
 SAXPY = """
 extern "C" __global__ void saxpy(float* y, const float* x, float a, long long n) {
   for (long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x; i < n; i += (long long)gridDim.x * blockDim.x)

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 from toolkit.paths import cache_path
@@ -90,6 +91,23 @@ def _build(hiprtc):
     _point(lib / "libhiprtc.so.7", "libtargeted-rtc.so")
 
 
+def _build_if_stale(hiprtc):
+    files = [Path(__file__), *sorted(path for path in SOURCES.rglob("*") if path.is_file())]
+    stamp, wanted = ROOT / "stamp", _digest(hiprtc, *(path.read_bytes() for path in files))
+    if not stamp.exists() or stamp.read_text() != wanted:
+        print("Building the ROCm stand-in", file=sys.stderr)
+        _build(hiprtc)
+        stamp.write_text(wanted)
+
+
+@contextmanager
+def _alone_in(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / "stand-in.lock", "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def _first_in(variable, *folders):
     return os.pathsep.join(filter(None, [*map(str, folders), os.environ.get(variable)]))
 
@@ -99,16 +117,10 @@ def environment(devices):
 
     Whatever is missing or out of date is fetched or built first.
     """
-    DOWNLOADS.mkdir(parents=True, exist_ok=True)
-    with open(DOWNLOADS / "stand-in.lock", "a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with _alone_in(DOWNLOADS):
         hiprtc, cupy = _hiprtc(), _cupy()
-        files = [Path(__file__), *sorted(path for path in SOURCES.rglob("*") if path.is_file())]
-        stamp, wanted = ROOT / "stamp", _digest(hiprtc, *(path.read_bytes() for path in files))
-        if not stamp.exists() or stamp.read_text() != wanted:
-            print("Building the ROCm stand-in", file=sys.stderr)
-            _build(hiprtc)
-            stamp.write_text(wanted)
+    with _alone_in(ROOT):
+        _build_if_stale(hiprtc)
     return os.environ | {
         "HIP_STAND_IN_DEVICES": devices,
         "TOOLKIT_BACKEND": "gpu",

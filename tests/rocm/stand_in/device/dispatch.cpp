@@ -148,6 +148,7 @@ class Grid {
     const int first = wave_number * wave.size;
     const int threads = std::min<int>(wave.size, thread_indices.size() - first);
     std::copy_n(&thread_indices[first], threads, wave.vectors[0].lanes);
+    wave.scalars[EXEC + 1] = 0;  // compilers read all 64 bits even in a wave of 32
     wave.set_mask(EXEC, low_bits(threads));
   }
 

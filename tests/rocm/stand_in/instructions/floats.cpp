@@ -1,4 +1,5 @@
 // Floating point. What the hardware approximates, such as a reciprocal or a sine, is correctly rounded here.
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -25,6 +26,24 @@ template <class T> int exponent_of(T value) {
 }
 
 f64 radians(f64 turns) { return 2 * std::numbers::pi * (turns - std::rint(turns)); }
+
+// The bits after the point.
+constexpr u64 TWO_OVER_PI[] = {
+    0xa2f9836e4e441529, 0xfc2757d1f534ddc0, 0xdb6295993c439041, 0xfe5163abdebbc561, 0xb7246e3a424dd2e0,
+    0x06492eea09d1921c, 0xfe1deb1cb129a73e, 0xe88235f52ebb4484, 0xe99c7026b45f7e41, 0x3991d639835339f4,
+    0x9c845f8bbdf9283b, 0x1ff897ffde05980f, 0xef2f118b5a0a6d1f, 0x6d367ecf27cb09b7, 0x4f463f669e5fea2d,
+    0x7527bac7ebe5f17b, 0x3d0739f78a5292ea, 0x6bfb5fb11f8d5d08, 0x56033046fc7b6bab,
+};
+
+// 53 bits of 2/pi, from where they begin to matter to the sine of `angle`.
+f64 piece_of_two_over_pi(f64 angle, u32 piece) {
+  const int exponent = bit_field(to_bits(angle), 52, 11);
+  const int skipped = 53 * (piece & 31) + std::max(exponent - 1077, 0);
+  u64 bits = 0;
+  for (size_t at = skipped; at < skipped + 53; at++)
+    bits = bits << 1 | (at / 64 < std::size(TWO_OVER_PI) ? bit_field(TWO_OVER_PI[at / 64], 63 - at % 64, 1) : 0);
+  return std::ldexp(f64(bits), (exponent >= 1968 ? 128 : 0) - 53 - skipped);
+}
 
 template <class T> void define_sums_and_products() {
   operation(typed<T>("v_add_# s_add_#"), [](T a, T b) -> T { return a + b; });
@@ -126,6 +145,7 @@ void define_floats() {
   define_precision<f32>();
   define_precision<f64>();
   define_conversions();
+  operation("v_trig_preop_f64", [](f64 angle, u32 piece) { return piece_of_two_over_pi(angle, piece); });
   // The decoder widens those sources that are f16.
   operation("v_fma_mix_f32", [](f32 a, f32 b, f32 c) { return std::fma(a, b, c); });
   operation("v_fma_mixlo_f16 v_fma_mixhi_f16", [](f32 a, f32 b, f32 c) -> f16 { return std::fma(a, b, c); });
