@@ -1,4 +1,4 @@
-"""`make test-rocm`: one run of pytest for each GPU of the stand-in, and one for ROCm 7's compiler."""
+"""`make test-rocm`: one run of pytest for each GPU of the stand-in, and one for ROCm 7's compiler and set-up."""
 
 import argparse
 import os
@@ -18,20 +18,21 @@ TESTS = {
     "gfx1100": [*ON_EACH_FAMILY, "tests/studies", COMPLETE_PROGRAM],
     "gfx1201": [*ON_EVERY_GPU, "tests/worker", "tests/ui/test_explorer.py"],
 }
-ROCM_7 = "rocm7"
+# The tests beside this file set themselves up.
+SET_UP = "set-up"
 PYTEST = [sys.executable, "-m", "pytest", "-q", *"-n auto --maxprocesses 8 --dist worksteal".split()]
 
 
 def passes(part):
-    if part == ROCM_7:
-        words, variables = sorted(ROOT.parent.glob("tests/rocm/test_rocm7*.py")), os.environ
+    if part == SET_UP:
+        words, variables = sorted(ROOT.parent.glob("tests/rocm/test_*.py")), os.environ
     else:
         words, variables = ["-m", "not emulator and not compilers", *TESTS[part]], environment(part)
     return subprocess.run([*PYTEST, *words], cwd=ROOT.parent, env=variables).returncode == 0
 
 
 def main():
-    known = [*TESTS, ROCM_7]
+    known = [*TESTS, SET_UP]
     parser = argparse.ArgumentParser("python -m tests.rocm", description=__doc__)
     parser.add_argument("parts", nargs="*", default=known, help=f"by default all: {' '.join(known)}")
     parts = parser.parse_args().parts

@@ -74,3 +74,15 @@ def test_a_modules_variables_can_be_written_and_read(cupy, module_of):
     module.get_function("k")((1,), (1,), ())
     runtime.memcpy(value.ctypes.data, module.get_global_var("made"), 4, runtime.memcpyDeviceToHost)
     assert value[0] == 42
+
+
+@pytest.mark.parametrize(("non_blocking", "overtakes"), [(True, True), (False, False)])
+def test_only_a_non_blocking_stream_overtakes_the_default_one(non_blocking, overtakes, cupy, compiled):
+    wait = compiled("volatile int* y", "for (int poll = 0; poll < 3000000 && !y[0]; poll++) {} y[1] = y[0];")
+    post, y = compiled("int* y", "y[0] = 1;"), cupy.zeros(2, np.int32)
+    cupy.cuda.Device().synchronize()
+    wait((1,), (1,), (y,))
+    with cupy.cuda.Stream(non_blocking=non_blocking):
+        post((1,), (1,), (y,))
+    cupy.cuda.Device().synchronize()
+    assert y.tolist() == [1, overtakes]

@@ -177,8 +177,10 @@ class Decoder {
 }  // namespace
 
 Instruction decode(const std::string& text, u32 first_word, const Target& target) {
-  if (const size_t join = text.find("::"); join != text.npos)  // RDNA's dual issue
-    return together(decode(text.substr(0, join), first_word, target), decode(text.substr(join + 2), first_word, target));
+  if (const size_t join = text.find("::"); join != text.npos) {  // RDNA's dual issue
+    const std::string first = text.substr(0, join), second = text.substr(join + 2);
+    return together(decode(first, first_word, target), decode(second, first_word, target));
+  }
 
   Syntax syntax(text);
   syntax.name += syntax.take("sendmsg").value_or("");

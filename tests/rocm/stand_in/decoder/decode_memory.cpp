@@ -143,7 +143,7 @@ class MemoryDecoder {
 
 std::optional<Instruction> decode_memory(Syntax& syntax) {
   const std::vector<std::string> name = split(syntax.name, '_');
-  const bool uses_memory = name[0] == "s" ? name[1] == "load" : SPACES.contains(name[0]) && !find_definition(syntax.name);
-  if (!uses_memory) return std::nullopt;
+  const bool has_a_space = name[0] == "s" ? name[1] == "load" : SPACES.contains(name[0]);
+  if (!has_a_space || find_definition(syntax.name)) return std::nullopt;
   return MemoryDecoder(syntax, name).decode();
 }

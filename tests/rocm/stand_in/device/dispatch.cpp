@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <list>
+#include <memory>
 #include <random>
 
-#include "device.h"
 #include "memory.h"
 #include "wave.h"
 
@@ -53,15 +53,17 @@ class Grid {
     }
   }
 
-  void run() {
-    for (deal_blocks(); !resident.empty(); deal_blocks()) {
-      for (auto next = resident.begin(); next != resident.end();) {
-        const auto block = next++;
-        if (take_turns(*block)) continue;
-        blocks_on[block->compute_unit]--;
-        spare.splice(spare.end(), resident, block);
-      }
+  // Gives each resident wave a turn.
+  Progress advance() {
+    deal_blocks();
+    for (auto next = resident.begin(); next != resident.end();) {
+      const auto block = next++;
+      if (take_turns(*block)) continue;
+      blocks_on[block->compute_unit]--;
+      spare.splice(spare.end(), resident, block);
     }
+    if (resident.empty() && dealt == volume(launch.grid)) return Progress::done;
+    return memory.has_used_host_memory ? Progress::may_wait_for_host : Progress::going_on;
   }
 
  private:
@@ -182,7 +184,12 @@ class Grid {
 
 }  // namespace
 
-void run_grid(Device& device, Launch& launch) {
-  device.clock_ticks += GAP_TICKS + START_TICKS;
-  Grid(device, launch).run();
+Device::Work work_of(Device& device, Launch launch) {
+  return [&device, launch = std::move(launch), grid = std::shared_ptr<Grid>()]() mutable {
+    if (!grid) {
+      device.clock_ticks += GAP_TICKS + START_TICKS;
+      grid = std::make_shared<Grid>(device, launch);
+    }
+    return grid->advance();
+  };
 }

@@ -4,9 +4,9 @@
 #include <array>
 
 #include "../loader/code_object.h"
+#include "device.h"
 
 class Code;
-class Device;
 
 using Dim3 = std::array<u32, 3>;
 
@@ -22,5 +22,4 @@ struct Launch {
   u64 lds_bytes() const { return u64(kernel->descriptor->lds_bytes) + dynamic_lds_bytes; }
 };
 
-// On the device's own thread.
-void run_grid(Device& device, Launch& launch);
+Device::Work work_of(Device& device, Launch launch);

@@ -7,8 +7,6 @@
 #include <map>
 #include <mutex>
 
-#include "device.h"
-
 using Kind = Allocation::Kind;
 
 namespace {
@@ -67,7 +65,7 @@ KernelMemory::Window* KernelMemory::open_window(u64 address, u64 size_bytes) {
     window.copy.assign(found->start, found->start + found->size_bytes);
     window.as_copied = window.copy;
   }
-  if (found->kind != Kind::device) device.note_use_of_host_memory();
+  has_used_host_memory |= found->kind != Kind::device;
   return &window;
 }
 

@@ -45,6 +45,8 @@ class KernelMemory {
     return latest.holds(address, size_bytes) ? reinterpret_cast<u8*>(address) : search(address, size_bytes);
   }
 
+  bool has_used_host_memory = false;
+
  private:
   struct Window {
     Allocation allocation;

@@ -90,7 +90,8 @@ struct Operation<Function, Result (Function::*)(Sources...) const> {
     else if (compares || instruction.tests_result) wave.scc = result != 0;
   }
 
-  template <size_t... Number> static void define_as(const std::string& names, bool tests, std::index_sequence<Number...>) {
+  template <size_t... Number>
+  static void define_as(const std::string& names, bool tests, std::index_sequence<Number...>) {
     const Execute vector = [](Wave& wave, const Instruction& instruction) {
       on_lanes(wave, instruction, Lanes<Sources>(wave, instruction.sources[Number])...);
     };

@@ -37,7 +37,8 @@ template <class T, class Bits, int FRACTION_BITS> void define_float_order() {
   operation(named<T>("o"), [](T a, T b) { return a == a && b == b; });
   operation(named<T>("u"), [](T a, T b) { return a != a || b != b; });
   // It takes bits, since it sees a denormal even where they are flushed.
-  operation(named<T>("class"), [](Bits a, u32 classes) { return bool(classes >> class_of<Bits, FRACTION_BITS>(a) & 1); });
+  operation(named<T>("class"),
+            [](Bits a, u32 classes) { return bool(classes >> class_of<Bits, FRACTION_BITS>(a) & 1); });
 }
 
 }  // namespace

@@ -45,7 +45,9 @@ template <class T> void define_bit_fields() {
   operation(bits("v_ffbl_# v_ctz_i32_# s_ff1_i32_# s_ctz_i32_#"), [](T a) { return a ? std::countr_zero(a) : -1; });
   operation(bits("s_flbit_i32_# ") + typed<T>("v_ffbh_# v_clz_i32_# s_clz_i32_#"),
             [](T a) { return a ? std::countl_zero(a) : -1; });
-  operation(sizeof(T) == 4 ? "v_ffbh_i32 v_cls_i32 s_flbit_i32 s_cls_i32" : "s_flbit_i32_i64 s_cls_i32_i64", [](Signed a) {
+  const char* signed_names =
+      sizeof(T) == 4 ? "v_ffbh_i32 v_cls_i32 s_flbit_i32 s_cls_i32" : "s_flbit_i32_i64 s_cls_i32_i64";
+  operation(signed_names, [](Signed a) {
     const T differing = a < 0 ? ~a : a;
     return differing ? std::countl_zero(differing) : -1;
   });

@@ -49,9 +49,9 @@ bool fits(const void* address, u64 size_bytes) {
   return allocation ? allocation->holds(u64(address), size_bytes) : address != nullptr;
 }
 
-Device::Ticket submit_transfer(Device& device, std::function<void()> transfer) {
-  return device.submit([&device, transfer] {
-    device.clock_ticks += GAP_TICKS + START_TICKS;
+Mark submit_transfer(DeviceStream to, std::function<void()> transfer) {
+  return to.device->submit_action(to.stream, [to, transfer] {
+    to.device->clock_ticks += GAP_TICKS + START_TICKS;
     transfer();
   });
 }
@@ -97,25 +97,25 @@ EXPORT Status hipPointerGetAttributes(PointerAttributes* attributes, const void*
 }
 
 // A copy to or from ordinary host memory is over when the call returns.
-EXPORT Status hipMemcpyAsync(void* to, const void* from, size_t size_bytes, int, Stream* stream) {
+EXPORT Status hipMemcpyAsync(void* to, const void* from, size_t size_bytes, int, DeviceStream* handle) {
   if (size_bytes == 0) return hipSuccess;
   if (!fits(to, size_bytes) || !fits(from, size_bytes)) return hipErrorInvalidValue;
-  Device& device = *device_of(stream);
-  const Device::Ticket ticket = submit_transfer(device, [=] { std::memmove(to, from, size_bytes); });
-  if (!allocation_at(to) || !allocation_at(from)) device.wait_for(ticket);
+  Device& device = *resolve(handle).device;
+  const Mark copied = submit_transfer(resolve(handle), [=] { std::memmove(to, from, size_bytes); });
+  if (!allocation_at(to) || !allocation_at(from)) device.wait_for(copied);
   return status_of(device);
 }
 
 EXPORT Status hipMemcpy(void* to, const void* from, size_t size_bytes, int direction) {
   if (const Status status = hipMemcpyAsync(to, from, size_bytes, direction, nullptr)) return status;
-  current_device()->wait_for_all();
+  current_device()->wait_for(current_device()->end_of(DEFAULT_STREAM));
   return status_of(*current_device());
 }
 
-EXPORT Status hipMemsetAsync(void* to, int byte, size_t size_bytes, Stream* stream) {
+EXPORT Status hipMemsetAsync(void* to, int byte, size_t size_bytes, DeviceStream* handle) {
   if (size_bytes == 0) return hipSuccess;
   if (!allocation_at(to) || !fits(to, size_bytes)) return hipErrorInvalidValue;
-  submit_transfer(*device_of(stream), [=] { std::memset(to, byte, size_bytes); });
+  submit_transfer(resolve(handle), [=] { std::memset(to, byte, size_bytes); });
   return hipSuccess;
 }
 

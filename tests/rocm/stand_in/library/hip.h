@@ -20,9 +20,10 @@ enum Status : int {
   hipErrorLaunchFailure = 719,
 };
 
-struct Stream {
+// What a hipStream_t points to, unless it is one of the default streams.
+struct DeviceStream {
   Device* device;
-  unsigned flags;
+  Stream stream;
 };
 
 // Those that HIP_STAND_IN_DEVICES names and HIP_VISIBLE_DEVICES leaves.
@@ -31,7 +32,7 @@ int index_of(const Device* device);
 // This thread's, or null if none is visible.
 Device* current_device();
 // The default streams belong to the current device.
-Device* device_of(const Stream* stream);
+DeviceStream resolve(const DeviceStream* handle);
 
 // What a call that has waited for the device returns.
 inline Status status_of(const Device& device) { return device.has_trapped ? hipErrorLaunchFailure : hipSuccess; }

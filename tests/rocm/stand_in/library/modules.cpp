@@ -81,7 +81,7 @@ EXPORT Status hipModuleLoadData(Module** loaded, const u8* file) {
 
 // Once the kernels that are already queued have run.
 EXPORT Status hipModuleUnload(Module* module) {
-  module->device.submit([module] {
+  module->device.submit_action(WHOLE_DEVICE, [module] {
     forget(module->allocation());
     delete module;
   });
@@ -116,14 +116,16 @@ EXPORT Status hipFuncGetAttribute(int* value, Attribute attribute, Function* fun
 }
 
 EXPORT Status hipModuleLaunchKernel(Function* function, u32 grid_x, u32 grid_y, u32 grid_z, u32 block_x, u32 block_y,
-                                    u32 block_z, u32 dynamic_lds_bytes, Stream* stream, void** values, void** extra) {
+                                    u32 block_z, u32 dynamic_lds_bytes, DeviceStream* handle, void** values,
+                                    void** extra) {
   if (extra) stop_at_unknown("arguments that are passed as one buffer");
   Module& module = *function->module;
-  Device& device = *device_of(stream);
-  if (&device != &module.device) return hipErrorInvalidDevice;
-  Launch launch = {&module.code, function->kernel, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, dynamic_lds_bytes};
+  const auto [device, stream] = resolve(handle);
+  if (device != &module.device) return hipErrorInvalidDevice;
+  const Dim3 grid = {grid_x, grid_y, grid_z}, block = {block_x, block_y, block_z};
+  Launch launch = {&module.code, function->kernel, grid, block, dynamic_lds_bytes};
   if (const Status status = check_shape(launch)) return status;
   launch.arguments = pack_arguments(launch, values);
-  device.submit([&device, launch = std::move(launch)]() mutable { run_grid(device, launch); });
-  return status_of(device);
+  device->submit(stream, work_of(*device, std::move(launch)));
+  return status_of(*device);
 }

@@ -1,65 +1,75 @@
-// Streams and events. All of a device's streams share its one queue.
+// Streams and events.
 #include <memory>
 
 #include "hip.h"
 
 namespace {
 
+constexpr unsigned hipStreamNonBlocking = 1;
 constexpr unsigned hipEventDisableTiming = 2, hipEventDisableSystemFence = 0x20000000;
 constexpr u64 LAST_DEFAULT_STREAM = 2;  // the null stream, the legacy one and the thread's own
 
 struct Event {
   Device* device;
   unsigned flags;
-  Device::Ticket ticket = 0;
+  Mark mark;
   std::shared_ptr<u64> stamp_ticks;  // shared with the queue, which may outlive the event; null until it is recorded
 };
 
 }  // namespace
 
-Device* device_of(const Stream* stream) { return u64(stream) <= LAST_DEFAULT_STREAM ? current_device() : stream->device; }
+DeviceStream resolve(const DeviceStream* handle) {
+  return u64(handle) <= LAST_DEFAULT_STREAM ? DeviceStream{current_device(), DEFAULT_STREAM} : *handle;
+}
 
-EXPORT Status hipStreamCreateWithFlags(Stream** stream, unsigned flags) {
+EXPORT Status hipStreamCreateWithFlags(DeviceStream** handle, unsigned flags) {
+  static std::atomic<u64> created = 0;
   if (!current_device()) return hipErrorNoDevice;
-  *stream = new Stream{current_device(), flags};
+  const Stream::Kind kind = flags & hipStreamNonBlocking ? Stream::Kind::apart : Stream::Kind::blocking;
+  *handle = new DeviceStream{current_device(), {kind, ++created}};
   return hipSuccess;
 }
 
-EXPORT Status hipStreamCreate(Stream** stream) { return hipStreamCreateWithFlags(stream, 0); }
+EXPORT Status hipStreamCreate(DeviceStream** handle) { return hipStreamCreateWithFlags(handle, 0); }
 
-EXPORT Status hipStreamCreateWithPriority(Stream** stream, unsigned flags, int) {
-  return hipStreamCreateWithFlags(stream, flags);
+EXPORT Status hipStreamCreateWithPriority(DeviceStream** handle, unsigned flags, int) {
+  return hipStreamCreateWithFlags(handle, flags);
 }
 
-EXPORT Status hipStreamDestroy(Stream* stream) {
-  delete stream;
+EXPORT Status hipStreamDestroy(DeviceStream* handle) {
+  delete handle;
   return hipSuccess;
 }
 
-EXPORT int hipGetStreamDeviceId(Stream* stream) { return index_of(device_of(stream)); }
+EXPORT int hipGetStreamDeviceId(DeviceStream* handle) { return index_of(resolve(handle).device); }
 
-EXPORT Status hipStreamGetFlags(Stream* stream, unsigned* flags) {
-  *flags = u64(stream) <= LAST_DEFAULT_STREAM ? 0 : stream->flags;
+EXPORT Status hipStreamGetFlags(DeviceStream* handle, unsigned* flags) {
+  *flags = resolve(handle).stream.kind == Stream::Kind::apart ? hipStreamNonBlocking : 0;
   return hipSuccess;
 }
 
-EXPORT Status hipStreamIsCapturing(Stream*, int* is_capturing) {
+EXPORT Status hipStreamIsCapturing(DeviceStream*, int* is_capturing) {
   *is_capturing = false;
   return hipSuccess;
 }
 
-EXPORT Status hipStreamQuery(Stream* stream) {
-  Device& device = *device_of(stream);
-  return device.has_done(device.last_ticket()) ? status_of(device) : hipErrorNotReady;
+EXPORT Status hipStreamQuery(DeviceStream* handle) {
+  const auto [device, stream] = resolve(handle);
+  return device->has_reached(device->end_of(stream)) ? status_of(*device) : hipErrorNotReady;
 }
 
-EXPORT Status hipStreamSynchronize(Stream* stream) {
-  device_of(stream)->wait_for_all();
-  return status_of(*device_of(stream));
+EXPORT Status hipStreamSynchronize(DeviceStream* handle) {
+  const auto [device, stream] = resolve(handle);
+  device->wait_for(device->end_of(stream));
+  return status_of(*device);
 }
 
-EXPORT Status hipStreamWaitEvent(Stream* stream, Event* event, unsigned) {
-  device_of(stream)->submit([other = event->device, ticket = event->ticket] { other->wait_for(ticket); });
+EXPORT Status hipStreamWaitEvent(DeviceStream* handle, Event* event, unsigned) {
+  const auto [device, stream] = resolve(handle);
+  // The event may itself be behind a kernel that waits for the host.
+  device->submit(stream, [owner = event->device, mark = event->mark] {
+    return owner->has_reached(mark) ? Progress::done : Progress::may_wait_for_host;
+  });
   return hipSuccess;
 }
 
@@ -76,12 +86,15 @@ EXPORT Status hipEventDestroy(Event* event) {
   return hipSuccess;
 }
 
-EXPORT Status hipEventRecord(Event* event, Stream* stream) {
-  Device* device = device_of(stream);
+EXPORT Status hipEventRecord(Event* event, DeviceStream* handle) {
+  const auto [device, stream] = resolve(handle);
   if (device != event->device) return hipErrorInvalidHandle;
   const u64 cost_ticks = EVENT_TICKS + (event->flags & hipEventDisableSystemFence ? 0 : SYSTEM_FENCE_TICKS);
   event->stamp_ticks = std::make_shared<u64>();
-  event->ticket = device->submit([=, stamp = event->stamp_ticks] { *stamp = device->clock_ticks += cost_ticks; });
+  event->mark = device->submit_action(stream, [device, cost_ticks, stamp_ticks = event->stamp_ticks] {
+    device->clock_ticks += cost_ticks;
+    *stamp_ticks = device->clock_ticks;
+  });
   // A real GPU keeps up with its host. If this one fell behind, the timer's long wait for its gate would look like
   // another process's turn on the GPU.
   device->catch_up();
@@ -89,11 +102,11 @@ EXPORT Status hipEventRecord(Event* event, Stream* stream) {
 }
 
 EXPORT Status hipEventQuery(Event* event) {
-  return event->device->has_done(event->ticket) ? status_of(*event->device) : hipErrorNotReady;
+  return event->device->has_reached(event->mark) ? status_of(*event->device) : hipErrorNotReady;
 }
 
 EXPORT Status hipEventSynchronize(Event* event) {
-  event->device->wait_for(event->ticket);
+  event->device->wait_for(event->mark);
   return status_of(*event->device);
 }
 
