@@ -108,3 +108,37 @@ def test_current_rccl_limits_channels_by_cu_count():
     assert tk.rccl_tuning("MI300X", env={"RCCL_UNROLL_FACTOR": "9" * 30}).unroll == 2
     with pytest.raises(ValueError, match="AMD"):
         tk.rccl_tuning("H100")
+
+
+@pytest.mark.parametrize(
+    ("env", "channels", "said"),
+    [
+        ({"NCCL_MAX_NCHANNELS": "4"}, 4, "NCCL_MAX_NCHANNELS='4'"),
+        ({"NCCL_MAX_NRINGS": "0x10"}, 16, "NCCL_MAX_NRINGS"),
+        ({"NCCL_MAX_NRINGS": "16", "NCCL_MAX_NCHANNELS": "8"}, 8, "NCCL_MAX_NCHANNELS"),
+        ({"NCCL_MAX_NCHANNELS": "4", "NCCL_MIN_NCHANNELS": "32"}, 32, "NCCL_MIN_NCHANNELS='32' overrides"),
+        ({"NCCL_MAX_NCHANNELS": "1"}, 2, "own minimum"),
+        ({"NCCL_MAX_NCHANNELS": "1", "NCCL_MIN_NCHANNELS": "1"}, 1, "NCCL_MAX_NCHANNELS"),
+        ({"NCCL_MAX_NCHANNELS": "256"}, 128, "not modelled"),
+        ({"NCCL_MIN_NCHANNELS": "256"}, 128, "not modelled"),
+        ({"NCCL_MAX_CTAS": "4"}, 128, "NCCL_MAX_CTAS='4' is not modelled"),
+    ],
+)
+def test_rccl_follows_a_variable_or_says_that_it_does_not(env, channels, said):
+    tuning = tk.rccl_tuning("MI300X", env=env)
+    assert tuning.max_channels == channels
+    assert said in " ".join(tuning.steps)
+
+
+@pytest.mark.parametrize(("text", "vcores"), [("0", 1536), ("false", 1536), ("1", 768), ("true", 768)])
+def test_without_wgp_mode_hipthreads_counts_cus_on_rdna_alone(text, vcores):
+    env = {"GPU_ENABLE_WGP_MODE": text}
+    pool = tk.hipthreads_vcores("RX 7900 XTX", env=env)
+    assert (pool.vcores, bool(pool.warnings)) == (vcores, vcores == 1536)
+    assert tk.hipthreads_vcores("MI300X", env=env) == tk.hipthreads_vcores("MI300X", env={})
+
+
+def test_variables_outside_the_models_are_named():
+    assert "HSA_CU_MASK" in tk.hipthreads_vcores("RX 7900 XTX", env={"HSA_CU_MASK": "0:0-7"}).warnings[0]
+    grid = tk.openmp_grid("MI300X", "rocm-before", env={"OMPX_SPMD_OCCUPANCY_BASED_OPT": "1"})
+    assert "OMPX_SPMD_OCCUPANCY_BASED_OPT='1' is not modelled" in grid.steps[-1]

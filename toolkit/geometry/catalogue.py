@@ -11,9 +11,12 @@ from .validate import near_misses, one_of
 
 # Words that drivers and shops add to a product's name, none of which tells two catalogue entries apart.
 _FILLER = re.compile(
-    r"\(tm\)|\b(amd|instinct|radeon|graphics|oam|nvidia|geforce|tesla|generation|hbm\w*|\d+ ?gb)\b"
+    r"\(tm\)|\b(amd|instinct|radeon|graphics|oam|nvidia|geforce|tesla|quadro|generation|hbm\w*|\d+ ?gb?)\b"
+    r"|\(r\)|\b(vf|hf|accelerator|apu|gpu|ai|edition|workstation|server|max-q)\b"
     r"|\b(rx|rtx|pro)|(?<=sxm)\d"
 )
+# What drivers print around a name: lspci's chip and brackets, rocminfo's triple, and nvidia-smi's index and UUID.
+_WRAPPED = re.compile(r".*\[(.+)\][^\[]*|amdgcn-amd-amdhsa--(.+)|GPU \d+: (.+?)(?: \(UUID: .*\))?")
 _BARE_TARGET = re.compile(r"gfx(9|1[0-2])\d[0-9a-f](:.*)?|sm_?\d{2,3}[af]?")
 _PRODUCT_AND_PARTITION = re.compile(r"(.+)\s([SDTQC]PX)")
 
@@ -49,7 +52,7 @@ def spec(name: str | DeviceSpec, partition: str | None = None) -> DeviceSpec:
     An MI250 or MI250X shows as two devices, and this is one of them.
 
     Args:
-        name: A product such as `"MI300X"`, in any case and with or without the maker's name; or a bare target
+        name: A product such as `"MI300X"`, in any case, or as a driver prints it; or a bare target
             such as `"gfx942"`, which has no CU count. A `DeviceSpec` is returned as it is.
         partition: A product's partition mode, such as `"CPX"`, to get one of its parts. By default, the whole GPU.
 
@@ -68,8 +71,25 @@ def spec(name: str | DeviceSpec, partition: str | None = None) -> DeviceSpec:
     return _named(name.strip(), partition)
 
 
+def _product(name: str) -> dict[str, str]:
+    row = _products().get(_key(name))
+    if row is not None:
+        return row
+    candidates = [_products().get(_key(part)) for part in name.split("/")]
+    shared_by = [f"{each['name']!r} ({each['compute_units']} CUs)" for each in candidates if each]
+    if len(shared_by) > 1:
+        raise ValueError(f"{name!r} is the driver's name for {' and '.join(shared_by)}: choose one")
+    hint = near_misses(_FILLER.sub("", name.lower()).strip(), [*devices(), *AMD_TARGETS, *NVIDIA_TARGETS])
+    raise ValueError(
+        f"{name!r} is not in the catalogue.{hint} tk.devices() lists it; "
+        "tk.DeviceSpec(name, arch, compute_units) describes any other GPU."
+    )
+
+
 @cache
 def _named(name: str, partition: str | None) -> DeviceSpec:
+    if wrapped := _WRAPPED.fullmatch(name):
+        name = "".join(wrapped.groups(""))
     if _BARE_TARGET.fullmatch(name.lower()):
         if partition is not None:
             raise ValueError(f"partition={partition!r} needs a product such as 'MI300X', not {name!r}")
@@ -78,13 +98,7 @@ def _named(name: str, partition: str | None) -> DeviceSpec:
     parts = _PRODUCT_AND_PARTITION.fullmatch(name.upper())
     if parts and partition is None:
         return _named(parts[1], parts[2])
-    row = _products().get(_key(name))
-    if row is None:
-        hint = near_misses(_FILLER.sub("", name.lower()).strip(), [*devices(), *AMD_TARGETS, *NVIDIA_TARGETS])
-        raise ValueError(
-            f"{name!r} is not in the catalogue.{hint} tk.devices() lists it; "
-            "tk.DeviceSpec(name, arch, compute_units) describes any other GPU."
-        )
+    row = _product(name)
     if partition is None:
         return DeviceSpec(row["name"], row["arch"], int(row["compute_units"]))
     modes = dict(mode.split("=") for mode in row["partitions"].split())

@@ -1,13 +1,14 @@
 """What the launch rules need to know about one GPU."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass, field
 
 from .validate import one_of, whole
 
 EMULATOR_ARCH = "emulator"
 WAVE_SIZES = (32, 64)
 MOST_SMALL_CUS = 4
+_ITSELF = property(lambda instance: instance)
 
 
 def plain_arch(arch: str) -> str:
@@ -44,6 +45,7 @@ class DeviceSpec:
         wave_size: The lanes of a native wave, 32 or 64. By default 64 on AMD before gfx10, and otherwise 32.
         multiprocessors: What HIP or CUDA reports. By default half the CUs on RDNA, and otherwise all of them.
         max_grid_threads: AMD's limit on the threads of a launch along x. By default 2**32 - 1, or off AMD 0.
+        original: The spec that `dataclasses.replace` is copying, so that fields can follow those that it changes.
 
     Attributes:
         vendor: `"amd"`, `"nvidia"` or `"emulator"`, which follows from `arch`.
@@ -60,7 +62,9 @@ class DeviceSpec:
     wave_size: int
     multiprocessors: int | None
     max_grid_threads: int
-    vendor: str
+    vendor: str = field(init=False)
+    # `dataclasses.replace` passes each field's present value on, and for this one that is the spec itself.
+    original: InitVar[object] = _ITSELF
 
     def __init__(
         self,
@@ -70,8 +74,14 @@ class DeviceSpec:
         wave_size: int | None = None,
         multiprocessors: int | None = None,
         max_grid_threads: int | None = None,
+        *,
+        original: "DeviceSpec | None" = None,
     ) -> None:
         arch = plain_arch(arch)
+        if original is not None:
+            wave_size, multiprocessors, max_grid_threads = original._following(
+                arch, compute_units, wave_size, multiprocessors, max_grid_threads
+            )
         vendor = _vendor(arch)
         is_amd = vendor == "amd"
         if compute_units is not None:
@@ -93,6 +103,22 @@ class DeviceSpec:
             max_grid_threads=whole("max_grid_threads", max_grid_threads, 1 if is_amd else 0),
             vendor=vendor,
         )
+
+    def _following(
+        self, arch: str, cus: int | None, wave_size: int | None, multiprocessors: int | None, threads: int | None
+    ) -> tuple[int | None, int | None, int | None]:
+        """A copy's last three fields, with None for each that was carried over and must be worked out afresh."""
+        is_count_carried = multiprocessors == self.multiprocessors
+        if arch != self.arch:
+            return (
+                None if wave_size == self.wave_size else wave_size,
+                None if is_count_carried else multiprocessors,
+                None if threads == self.max_grid_threads else threads,
+            )
+        if cus != self.compute_units and is_count_carried:
+            counts_cus = self.compute_units is not None and self.multiprocessors == self.compute_units
+            multiprocessors = cus if counts_cus else None
+        return wave_size, multiprocessors, threads
 
     @property
     def is_small(self) -> bool:

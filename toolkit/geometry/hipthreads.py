@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from .catalogue import spec
-from .device import DeviceSpec
+from .device import DeviceSpec, has_wgps
 from .validate import one_of, whole
+from .variables import CU_MASKS, not_modelled
 
 VARIABLE = "HIPTHREADS_VCORES_PER_WGP"
 DEFAULT_VCORES_PER_WGP = 16
+_WGP_MODE = "GPU_ENABLE_WGP_MODE"
 _MOST_CLAMPED_VCORES = 8192
 _STRTOUL = re.compile(r"[ \t\n\v\f\r]*([+-]?)0*([0-9]+)")
 
@@ -53,6 +55,16 @@ def _setting(text: str | None, default: int) -> tuple[int, list[str]]:
     return value, []
 
 
+def _multiprocessors(device: DeviceSpec, env: Mapping[str, str]) -> tuple[int, list[str]]:
+    """What HIP would count, and any warning about that."""
+    warnings = not_modelled(env, CU_MASKS) if device.vendor == "amd" else []
+    text = env.get(_WGP_MODE) if has_wgps(device.arch) else None
+    # HIP takes a switch to be on if it is `true`, or begins with a number other than 0.
+    if text is None or re.match(r"true\Z|\s*[+-]?0*[1-9]", str(text)):
+        return device.count(wgps=True), warnings
+    return device.count(), [*warnings, f"{_WGP_MODE}={text!r} makes HIP count CUs, so the setting is for each CU"]
+
+
 def hipthreads_vcores(
     device: DeviceSpec | str,
     rules: str = "plain",
@@ -72,7 +84,8 @@ def hipthreads_vcores(
         build_default: The vcores per WGP that the library was built with; 16 by default.
         max_blocks_per_multiprocessor: The occupancy API's answer for the scheduler's kernel, or 0 if it gave none.
             The clamped rule needs it. Without it, the plain rule judges the risk of a hang by published reports.
-        env: Where to read `HIPTHREADS_VCORES_PER_WGP`, which overrides `build_default`; `os.environ` by default.
+        env: Where to read `HIPTHREADS_VCORES_PER_WGP`, which overrides `build_default`, and on RDNA
+            `GPU_ENABLE_WGP_MODE`; `os.environ` by default. A CU mask is not modelled, and gets a warning.
 
     Example:
         >>> tk.hipthreads_vcores("RX 7900 XTX", env={"HIPTHREADS_VCORES_PER_WGP": "20"})
@@ -80,9 +93,10 @@ def hipthreads_vcores(
     """
     device = spec(device)
     one_of("rules", rules, ("plain", "clamped"))
-    units = device.count(wgps=True)
     variables = os.environ if env is None else env
+    units, count_warnings = _multiprocessors(device, variables)
     setting, warnings = _setting(variables.get(VARIABLE), whole("build_default", build_default, 1))
+    warnings += count_warnings
     if max_blocks_per_multiprocessor is None and rules == "clamped":
         raise ValueError("rules='clamped' needs max_blocks_per_multiprocessor: 44 on gfx1100, 16 on gfx942")
     resident = 0
@@ -103,7 +117,10 @@ def hipthreads_vcores(
     if vcores != units * setting:
         warnings.append(f"{units} x {setting} vcores overflows 32 bits, and wraps to {vcores}")
     # Without an occupancy figure, go by the lowest settings at which the authors saw hangs.
-    safe = ceiling or (35 if wave32 else 7)
+    reported = 35 if wave32 else 7
+    if has_wgps(device.arch) and units == device.compute_units:  # the report is of a WGP, which is two of these
+        reported //= 2
+    safe = ceiling or reported
     if vcores == 0:
         warnings.append("with 0 vcores nothing runs, so a join would hang")
     elif setting > safe:

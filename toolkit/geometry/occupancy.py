@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from .catalogue import spec
 from .device import WAVE_SIZES, DeviceSpec, has_wgps
-from .targets import AMD_TARGETS, MAX_BLOCK_SIZE, NVIDIA_TARGETS, has_occupancy_rules
+from .targets import AMD_TARGETS, MAX_BLOCK_SIZE, NVIDIA_TARGETS, agpr_file, has_occupancy_rules
 from .validate import near_misses, one_of, whole
 
 # Up to this many SGPRs cost no waves.
@@ -96,13 +96,13 @@ def _waves_by_sgprs(sgprs: int) -> int:
 
 def _amd(demand: Demand) -> Occupancy:
     arch, block_size, vgprs, agprs, sgprs, static_bytes, dynamic_bytes, wave_size, cu_mode, _ = demand
-    slots, file, step, agpr_file, cu_lds_bytes, lds_step_bytes = AMD_TARGETS[arch]
+    slots, file, step, agpr_place, cu_lds_bytes, lds_step_bytes = AMD_TARGETS[arch]
     rdna = has_wgps(arch)
     cus = 2 if rdna and not cu_mode else 1
     simds = 2 * cus if rdna else 4
     waves = -(-block_size // wave_size)
 
-    agprs_follow_vgprs = agprs and agpr_file == "shared file"
+    agprs_follow_vgprs = agprs and agpr_place == "shared file"
     charged = _round_up(vgprs, 4) + agprs if agprs_follow_vgprs else max(vgprs, agprs, 1)
     scale = 64 // wave_size
     addressable = vgprs <= 256 and agprs <= 256
@@ -200,7 +200,7 @@ def occupancy(
     sizes = WAVE_SIZES if has_wgps(arch) else _VENDORS_WAVE_SIZES[device.vendor]
     if wave_size not in sizes:
         raise ValueError(f"wave_size={wave_size!r}: {arch} has waves of {' or '.join(map(str, sizes))} lanes")
-    if agprs and (device.vendor != "amd" or AMD_TARGETS[arch].agprs == "none"):
+    if agprs and agpr_file(arch) == "none":
         raise ValueError(f"agprs={agprs!r}: {arch} has no accumulator registers, so it must be 0")
     demand = Demand(
         arch,
@@ -255,8 +255,9 @@ def _next_step(found: Occupancy) -> str:
         demand = demand._replace(**{field: getattr(demand, field) - cut})
         cuts.append(f"{cut} fewer {noun}")
     after = _solve(demand)
+    blocks = "1 block" if after.blocks_per_unit == 1 else f"{after.blocks_per_unit} blocks"
     return (
-        f"{' and '.join(cuts)} gives {after.blocks_per_unit} blocks ({after.waves_per_unit} waves) "
+        f"{' and '.join(cuts)} gives {blocks} ({after.waves_per_unit} waves) "
         f"per {found.unit}, up from {found.blocks_per_unit} ({found.waves_per_unit})"
     )
 

@@ -9,6 +9,7 @@ from .device import DeviceSpec
 from .openmp_region import TargetRegion
 from .targets import MAX_BLOCK_SIZE
 from .validate import ceil_div, one_of, whole
+from .variables import not_modelled
 
 OPENMP_RULES = ("llvm", "rocm-before", "rocm-merged", "rocm-after", "llvm-converged")
 OPENMP_MODES = ("spmd", "no-loop", "big-jump-loop", "generic", "generic-spmd", "bare")
@@ -16,6 +17,11 @@ SCALAR_REDUCTION_BYTES = 32
 _JUMP_MAX_BLOCKS = 1048576
 _AMDGPU = "LIBOMPTARGET_AMDGPU_"
 _LOW_BLOCKS = "LIBOMPTARGET_BLOCKS_FOR_LOW_TRIP_COUNT"
+# `rocm-before` has options whose grids depend on what only the compiler knows.
+_NOT_MODELLED = (
+    *(f"OMPX_{kind}_OCCUPANCY_BASED_OPT" for kind in ("SPMD", "GENERIC_SPMD", "BIGJUMPLOOP", "XTEAMREDUCTION")),
+    "LIBOMPTARGET_TRAFFIC_AWARE_GRID",
+)
 _ONE_EACH = "one thread for each iteration"
 
 
@@ -325,6 +331,7 @@ def openmp_grid(
     elif amd:
         region.max_grid_threads -= region.max_grid_threads % 1024
         blocks = _rocm_before(region)
+        region.steps += not_modelled(region.env, _NOT_MODELLED)
     else:
         region.steps.append("on NVIDIA, rocm-before is assumed to follow llvm")
         blocks = _upstream_family(region, "llvm")

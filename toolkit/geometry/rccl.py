@@ -8,11 +8,15 @@ from typing import NamedTuple
 from .catalogue import spec
 from .device import DeviceSpec
 from .validate import one_of, whole
+from .variables import CU_MASKS, not_modelled
 
 RCCL_RULES = ("before", "pr1302", "review", "current")
 VARIABLE = "RCCL_UNROLL_FACTOR"
 MAXCHANNELS = 128
 _LISTED_CUS = {"before": (20, 38, 80), "pr1302": (20, 24, 38, 80, 96)}
+_LEAST_CHANNELS = 2
+_UNSET = -2  # RCCL's default for a count of channels
+_NOT_MODELLED = ("NCCL_MAX_CTAS", "NCCL_MIN_CTAS", "NCCL_CONF_FILE", "RCCL_WARP_SPEED_FORCE_ENABLE", *CU_MASKS)
 _STRTOLL = re.compile(r"[ \t\n\v\f\r]*([+-]?)(?:0[xX]([0-9a-fA-F]+)|(0[0-7]*)|([0-9]+))")
 
 
@@ -22,7 +26,7 @@ class RcclTuning(NamedTuple):
     Attributes:
         unroll: The unroll factor of its kernels, from 1 to 32. `RCCL_UNROLL_FACTOR` is the exponent of this.
         max_channels: The most channels that it uses, each of which is a block.
-        steps: The reason for each of the two, in words.
+        steps: The reason for each of the two, in words, and then any variable that is set and not modelled.
     """
 
     unroll: int
@@ -30,11 +34,11 @@ class RcclTuning(NamedTuple):
     steps: tuple[str, ...]
 
 
-def _exponent(text: str) -> int:
-    """The variable as C's `strtoll` reads it with an automatic base; -1 leaves the choice to the table."""
+def _parameter(text: str, default: int) -> int:
+    """A variable as C's `strtoll` reads it with an automatic base."""
     match = _STRTOLL.match(text)
     if not match:
-        return 0 if text else -1
+        return 0 if text else default
     sign, hexadecimal, octal, decimal = match.groups()
     if hexadecimal:
         magnitude = int(hexadecimal, 16)
@@ -43,8 +47,12 @@ def _exponent(text: str) -> int:
     else:
         magnitude = int(decimal[:20])  # 20 digits already overflow
     value = -magnitude if sign == "-" else magnitude
-    if not -(2**63) <= value < 2**63:
-        return -1
+    return value if -(2**63) <= value < 2**63 else default
+
+
+def _exponent(text: str) -> int:
+    """-1 leaves the choice to the table."""
+    value = _parameter(text, -1)
     if not -1 <= value <= 5:
         raise ValueError(f"{VARIABLE}={text!r} is an exponent: use 0 to 5, for an unroll of 1 to 32")
     return value
@@ -84,6 +92,33 @@ def _max_channels(arch: str, cus: int, rules: str, nodes: int) -> tuple[int, str
     return channels, why
 
 
+def _request(env: Mapping[str, str], *names: str) -> tuple[int, str] | None:
+    """The count in the first of these variables that is set, and how it was set."""
+    for name in names:
+        text = str(env.get(name, ""))
+        if text and _parameter(text, _UNSET) != _UNSET:
+            return _parameter(text, _UNSET), f"{name}={text!r}"
+    return None
+
+
+def _as_requested(limit: int, why: str, env: Mapping[str, str]) -> tuple[int, str]:
+    """RCCL cuts its channels down to the maximum that is asked for, and then copies them up to the minimum."""
+    maximum = _request(env, "NCCL_MAX_NCHANNELS", "NCCL_MAX_NRINGS")
+    minimum = _request(env, "NCCL_MIN_NCHANNELS", "NCCL_MIN_NRINGS")
+    if minimum and minimum[0] > limit:
+        why += f"; {minimum[1]} is above that, and what RCCL then does is not modelled"
+        minimum = None
+    if maximum is None:
+        return limit, why
+    most, setting = maximum
+    if most > limit:
+        return limit, f"{why}; {setting} is above that, and a version that lets it raise the limit is not modelled"
+    least, floor = minimum or (min(_LEAST_CHANNELS, limit), "RCCL's own minimum")
+    if least > most:
+        return max(least, 1), f"{floor} overrides {setting}"
+    return max(most, 1), setting
+
+
 def rccl_tuning(
     device: DeviceSpec | str, rules: str = "current", *, nodes: int = 1, env: Mapping[str, str] | None = None
 ) -> RcclTuning:
@@ -93,7 +128,8 @@ def rccl_tuning(
         device: An AMD GPU: a `DeviceSpec` with a CU count, or a product's name.
         rules: The version, from oldest to newest: `"before"`, `"pr1302"`, `"review"` or `"current"`, the default.
         nodes: The machines that the communicator spans; 1 by default.
-        env: Where to read `RCCL_UNROLL_FACTOR`, an exponent that only `"current"` obeys; `os.environ` by default.
+        env: Where to read `RCCL_UNROLL_FACTOR`, an exponent that only `"current"` obeys, and `NCCL_MAX_NCHANNELS`
+            and `NCCL_MIN_NCHANNELS`; `os.environ` by default.
 
     Example:
         >>> tuning = tk.rccl_tuning(tk.spec("MI300X", partition="QPX"), env={})
@@ -114,5 +150,6 @@ def rccl_tuning(
         exponent = _exponent(text)
         if exponent >= 0:
             unroll, why = 2**exponent, f"{VARIABLE}={text!r} reads as the exponent {exponent}"
-    channels, channels_why = _max_channels(*case)
-    return RcclTuning(unroll, channels, (f"unroll {unroll}: {why}", f"{channels} channels: {channels_why}"))
+    channels, channels_why = _as_requested(*_max_channels(*case), variables)
+    steps = f"unroll {unroll}: {why}", f"{channels} channels: {channels_why}"
+    return RcclTuning(unroll, channels, (*steps, *not_modelled(variables, _NOT_MODELLED)))

@@ -1,7 +1,7 @@
 """Any helper over ranges of its inputs, as a tidy table."""
 
 from collections.abc import Callable, Iterable, Mapping
-from itertools import product
+from itertools import islice, product
 from math import prod
 from typing import Any
 
@@ -17,7 +17,13 @@ def alternatives(value: Any) -> list[Any]:
     if hasattr(value, "tolist"):
         value = value.tolist()
     is_several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
-    return list(value) if is_several else [value]
+    if not is_several:
+        return [value]
+    items = list(islice(value, MAX_TABLE_ROWS + 1))  # a range or a generator may have no end in sight
+    if len(items) > MAX_TABLE_ROWS:
+        what = repr(value) if isinstance(value, range) else f"this {type(value).__name__}"
+        raise ValueError(f"{what} has too many values: a table has 1 to {MAX_TABLE_ROWS} rows, so take larger steps")
+    return items
 
 
 def _label(value: Any) -> Any:

@@ -28,14 +28,14 @@ class NvidiaTarget(NamedTuple):
 
 
 _CDNA2 = AmdTarget(8, 512, 8, "shared file")
+_VEGA_WITHOUT_ECC = ["gfx900", "gfx902", "gfx904", "gfx909", "gfx90c"]
 _SMALL_RDNA = [*range(1030, 1037), 1102, 1103, 1150, 1152, 1153]
 _LARGE_RDNA = [1100, 1101, 1151, 1200, 1201]
 
 AMD_TARGETS = {
-    "gfx906": AmdTarget(10, 256, 4),
+    **dict.fromkeys([*_VEGA_WITHOUT_ECC, "gfx906"], AmdTarget(10, 256, 4)),
     "gfx908": AmdTarget(10, 256, 4, "own file"),
-    "gfx90a": _CDNA2,
-    "gfx942": _CDNA2,
+    **dict.fromkeys(["gfx90a", "gfx940", "gfx941", "gfx942"], _CDNA2),
     "gfx950": _CDNA2._replace(lds_bytes_per_cu=160 * 1024, lds_step_bytes=1280),
     **{f"gfx{chip}": AmdTarget(16, 512, 8) for chip in _SMALL_RDNA},
     **{f"gfx{chip}": AmdTarget(16, 768, 12) for chip in _LARGE_RDNA},
@@ -62,12 +62,27 @@ def target_id(name: str) -> str:
     if arch not in AMD_TARGETS:
         return name
     features = {"sramecc": "+", "xnack": "-"} if arch.startswith("gfx9") else {}
+    if arch in _VEGA_WITHOUT_ECC:
+        del features["sramecc"]
     for feature in given:
         if feature[:-1] not in features or feature[-1] not in "+-":
             choices = ", ".join(f"{each}{sign}" for each in features for sign in "+-") or "none"
             raise ValueError(f"{arch} has no feature {feature!r}: it has {choices}")
         features[feature[:-1]] = feature[-1]
     return ":".join([arch, *(feature + sign for feature, sign in features.items())])
+
+
+def agpr_file(arch: str) -> str:
+    """Where a target keeps accumulator registers: `"none"`, `"own file"` or `"shared file"`."""
+    return AMD_TARGETS[arch].agprs if arch in AMD_TARGETS else "none"
+
+
+def most_shared_bytes(arch: str) -> int:
+    """The LDS that one block can have."""
+    if arch in AMD_TARGETS:
+        return AMD_TARGETS[arch].lds_bytes_per_cu
+    target = NVIDIA_TARGETS[arch]
+    return target.shared_kib_per_sm * 1024 - target.reserved_bytes_per_block
 
 
 def has_occupancy_rules(arch: str) -> bool:
