@@ -13,16 +13,18 @@ from ..geometry.validate import whole
 from .searching.features import Array, Features
 from .searching.model import Forecast, Model, log_expected_improvement, normal_scores
 
-RANDOM_STARTS = 8
-FEWEST_RESULTS = 3  # that the model is asked about
+# The first rows are chosen at random, and fewer of them if the caller says where to start.
+RANDOM_ROWS, RANDOM_ROWS_WITH_STARTS = 8, 4
+POWER_OF_TWO_ODDS = 7.0  # each such value makes a row this many times as likely to be among them
+FEWEST_RESULTS = 4  # that the model is asked about
 # The model chooses among a random pool, and the rows within two changes of the leaders.
-POOL, LEADERS, MOST_NEAR = 2000, 4, 1000
+POOL, LEADERS, MOST_NEAR = 2000, 6, 500
 # Beyond this many results the model keeps the best half and a sample of the rest, so a step's cost is bounded.
 MOST_MODELLED = 150
 # The model is fitted again when its results have grown by this factor, or there is a new best.
 REFIT_GROWTH = 1.1
-# A row whose result is awaited is taken to have done as well as this quantile of the results.
-AWAITED_QUANTILE = 0.15
+# The model is surer than it should be, so its standard deviations are widened by this factor.
+DOUBT = 1.4
 
 _blas = cache(ThreadpoolController)
 
@@ -40,6 +42,7 @@ class Search:
         if outside := [start for start in starts if not 0 <= start < len(space)]:
             raise ValueError(f"the start {outside[0]} is not a position in a space of {len(space)} rows")
         self._starts = deque(dict.fromkeys(map(int, starts)))
+        self._random_rows = RANDOM_ROWS_WITH_STARTS if self._starts else RANDOM_ROWS
         self._rng = np.random.default_rng(seed)
         self._features = Features(space)
         self._model = Model(self._features)
@@ -58,8 +61,8 @@ class Search:
         can_learn = len(self._costs) >= FEWEST_RESULTS and min(self._costs.values()) < np.inf
         if self._starts:
             row = self._starts.popleft()
-        elif asked < RANDOM_STARTS or not can_learn:
-            row = int(self._rng.choice(self._random_pool()))
+        elif asked < self._random_rows or not can_learn:
+            row = self._at_random()
         else:
             with _blas().limit(limits=1):  # the matrices are too small to share out
                 row = self._most_promising()
@@ -78,22 +81,33 @@ class Search:
         if is_best or len(self._costs) >= REFIT_GROWTH * self._fitted_results:
             self._forecast = None
 
+    def _at_random(self) -> int:
+        pool = self._random_pool()
+        powers_of_two = self._features.powers_of_two(pool)
+        odds = POWER_OF_TWO_ODDS ** (powers_of_two - powers_of_two.max())
+        return int(self._rng.choice(pool, p=odds / odds.sum()))
+
     def _most_promising(self) -> int:
         if self._forecast is None or not self._is_unasked[self._forecast.candidates].any():
             self._forecast = self._new_forecast()
         forecast = self._forecast
         scores = self._scores(forecast.rows)
-        promise = log_expected_improvement(scores.min(), *forecast.predict(scores))
+        best = np.nanmin(scores)
+        if self._awaited:
+            # Each is taken to turn out somewhat worse than expected, which sends the next row elsewhere.
+            mean, sd = forecast.predict_missing(scores)
+            scores[np.isnan(scores)] = np.maximum(mean + sd, best)
+        mean, sd = forecast.predict(scores)
+        promise = log_expected_improvement(best, mean, DOUBT * sd)
         chosen = int(np.where(self._is_unasked[forecast.candidates], promise, -np.inf).argmax())
         forecast.add(chosen)
         return int(forecast.candidates[chosen])
 
     def _scores(self, rows: Array) -> Array:
-        costs = np.array([self._costs.get(row, np.nan) for row in rows.tolist()])
-        is_told = ~np.isnan(costs)
-        told = normal_scores(costs[is_told])
-        scores = np.full(len(rows), np.sort(told)[int(AWAITED_QUANTILE * len(told))])
-        scores[is_told] = told
+        """NaN for those that are awaited."""
+        scores = np.array([self._costs.get(row, np.nan) for row in rows.tolist()], float)
+        is_told = ~np.isnan(scores)
+        scores[is_told] = normal_scores(scores[is_told])
         return scores
 
     def _new_forecast(self) -> Forecast:

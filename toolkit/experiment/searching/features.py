@@ -10,7 +10,7 @@ Array = np.ndarray[Any, Any]
 
 MOST_CATEGORIES = 64
 # Priors for the log weight of each way in which two values can differ.
-ORDER, SWITCH, POWER_OF_TWO, IDENTITY = -1.0, -1.5, -1.8, -3.0
+ORDER, SWITCH, POWER_OF_TWO, IDENTITY = -0.4, -1.0, -1.8, -4.0
 
 
 class View(NamedTuple):
@@ -19,6 +19,7 @@ class View(NamedTuple):
     parameter: int  # its column in the space
     coordinates: Array  # a row for each value
     prior: float  # for the log of its weight
+    marks_powers_of_two: bool = False
 
 
 def ranks_of(numbers: Array) -> Array:
@@ -42,7 +43,7 @@ def _views(parameter: int, values: list[Any]) -> list[View]:
         mantissas, _ = np.frexp(numbers)
         is_power_of_two = mantissas == 0.5  # hardware likes these, wherever they fall in the order
         if is_power_of_two.any() and not is_power_of_two.all():
-            views.append(View(parameter, is_power_of_two[:, None], POWER_OF_TWO))
+            views.append(View(parameter, is_power_of_two[:, None], POWER_OF_TWO, marks_powers_of_two=True))
     if count <= MOST_CATEGORIES or not has_numbers:
         categories = np.arange(count) % MOST_CATEGORIES
         one_hot = np.eye(MOST_CATEGORIES)[categories, :count]
@@ -68,6 +69,14 @@ class Features:
         """A row of them for each of `rows`."""
         by_view = [view.coordinates.take(self._codes[view.parameter, rows], axis=0) for view in self.views]
         return np.hstack([np.empty((len(rows), 0)), *by_view], dtype=np.float32)
+
+    def powers_of_two(self, rows: Array) -> Array:
+        """How many of each row's values are, among the parameters that have other numbers too."""
+        counts = np.zeros(len(rows))
+        for view in self.views:
+            if view.marks_powers_of_two:
+                counts += view.coordinates[self._codes[view.parameter, rows], 0]
+        return counts
 
     def changes_from(self, row: int) -> Array:
         """For every row, in how many parameters it differs from this one."""

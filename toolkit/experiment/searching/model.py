@@ -10,8 +10,8 @@ import numpy as np
 from .features import Array, Features, ranks_of
 
 # Priors for the logarithms of each view's weight, and of the signal's variance and the noise's.
-WEIGHT_SD = 0.8
-SIGNAL_AND_NOISE, SIGNAL_AND_NOISE_SD = (0.0, -4.0), (1.0, 1.5)
+WEIGHT_SD = 0.4
+SIGNAL_AND_NOISE, SIGNAL_AND_NOISE_SD = (0.0, -5.0), (1.0, 1.5)
 LONGEST_STEP = 1.0  # of a fit, in any one logarithm
 JITTER = 1e-4  # added to the noise, which keeps a covariance positive definite in single precision
 
@@ -34,15 +34,14 @@ def log_expected_improvement(best: float, mean: Array, sd: Array) -> Array:
 
 
 def _matern(squared: Array) -> Array:
-    """The Matérn 5/2 correlation at these squared distances."""
-    r = np.sqrt(5 * squared)
-    return (1 + r + 5 / 3 * squared) * np.exp(-r)
+    """The Matérn 3/2 correlation at these squared distances."""
+    r = np.sqrt(3 * squared)
+    return (1 + r) * np.exp(-r)
 
 
 def _matern_slope(squared: Array) -> Array:
     """In the squared distance."""
-    r = np.sqrt(5 * squared)
-    return -5 / 6 * (1 + r) * np.exp(-r)
+    return -1.5 * np.exp(-np.sqrt(3 * squared))
 
 
 def _squared_distances(a: Array, b: Array) -> Array:
@@ -137,6 +136,13 @@ class Forecast:
         self._whitened = np.vstack([self._whitened, whitened])
         self._variance -= whitened**2
         self.rows = np.append(self.rows, self.candidates[candidate])
+
+    def predict_missing(self, scores: Array) -> tuple[Array, Array]:
+        """The mean and the standard deviation of those of the rows' scores that are NaN, given the others."""
+        of_missing = self._whitener[:, np.isnan(scores)].astype(float)
+        covariance = np.linalg.inv(of_missing.T @ of_missing)
+        mean = -covariance @ (self._whitener @ np.nan_to_num(scores) @ of_missing)
+        return mean, np.sqrt(np.maximum(covariance.diagonal(), 0))
 
     def predict(self, scores: Array) -> tuple[Array, Array]:
         """The mean and the standard deviation of each candidate's score, given one for each of `rows`."""
