@@ -24,7 +24,7 @@ MOST_MODELLED = 150
 # The model is fitted again when its results have grown by this factor, or there is a new best.
 REFIT_GROWTH = 1.1
 # The model is surer than it should be, so its standard deviations are widened by this factor.
-DOUBT = 1.4
+DOUBT = 1.8
 
 _blas = cache(ThreadpoolController)
 
@@ -92,12 +92,13 @@ class Search:
             self._forecast = self._new_forecast()
         forecast = self._forecast
         scores = self._scores(forecast.rows)
-        best = np.nanmin(scores)
         if self._awaited:
             # Each is taken to turn out somewhat worse than expected, which sends the next row elsewhere.
             mean, sd = forecast.predict_missing(scores)
-            scores[np.isnan(scores)] = np.maximum(mean + sd, best)
+            scores[np.isnan(scores)] = np.maximum(mean + sd, np.nanmin(scores))
         mean, sd = forecast.predict(scores)
+        # Without its noise, or else nothing near a sharp optimum would seem able to beat it.
+        best = forecast.smoothed(scores).min()
         promise = log_expected_improvement(best, mean, DOUBT * sd)
         chosen = int(np.where(self._is_unasked[forecast.candidates], promise, -np.inf).argmax())
         forecast.add(chosen)

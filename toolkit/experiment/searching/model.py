@@ -144,6 +144,10 @@ class Forecast:
         mean = -covariance @ (self._whitener @ np.nan_to_num(scores) @ of_missing)
         return mean, np.sqrt(np.maximum(covariance.diagonal(), 0))
 
+    def smoothed(self, scores: Array) -> Array:
+        """The rows' scores, less what the model takes for noise."""
+        return scores - self._model.noise * (self._whitener @ scores @ self._whitener)
+
     def predict(self, scores: Array) -> tuple[Array, Array]:
         """The mean and the standard deviation of each candidate's score, given one for each of `rows`."""
         mean = self._whitener @ scores.astype(np.float32) @ self._whitened
