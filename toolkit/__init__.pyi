@@ -6,6 +6,7 @@ from .arrays.hash_multimap import HashMultimap as HashMultimap
 from .arrays.reduce_copy import reduce_copy as reduce_copy
 from .arrays.reduce_sum import reduce_sum as reduce_sum
 from .experiment.compile_for import compile_for as compile_for
+from .experiment.placing.placement import placement as placement
 from .experiment.region_trace import RegionTrace as RegionTrace
 from .experiment.search import search as search
 from .experiment.suggest import suggest as suggest
@@ -82,6 +83,7 @@ from .ui.explorer import Explorer as Explorer
 from .ui.explorer import explore as explore
 from .ui.live_chart import LiveChart as LiveChart
 from .ui.live_chart import show as show
+from .ui.placement_chart import placement_chart as placement_chart
 from .ui.rule_chart import rule_chart as rule_chart
 from .ui.study_charts import diagnosis_chart as diagnosis_chart
 from .ui.study_charts import occupancy_chart as occupancy_chart

@@ -19,7 +19,7 @@ def move_ms(widget, name, moves=40):
 
     def move(index):
         control.index = index
-        widget.wait()
+        getattr(widget, "_moves", widget).wait()  # the time; an explorer's lower picture comes after it
 
     widget.wait()
     return median(seconds(partial(move, index)) for index in islice(cycle(range(len(control.options))), moves)) * 1e3

@@ -1,11 +1,9 @@
 import threading
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import toolkit as tk
-from toolkit.ui.explorer_chart import placement_data
 
 
 def settled(explorer):
@@ -87,10 +85,17 @@ def test_a_program_has_sliders_too():
     assert settled(explorer).chart.datasets["best"] == [{"y": 7}]
 
 
-@pytest.mark.parametrize(("blocks", "resident"), [(3, 3), (43, 30), (10**7, 30)])
-def test_the_picture_holds_every_block_and_splits_at_residency(blocks, resident):
-    row = {"blocks": blocks, "block_size": 100, "compute_units": 10, "resident_blocks_per_cu": 3.0}
-    layers = pd.DataFrame(placement_data(row | {"occupancy": 1, "limiters": ""}, 64)["blocks"])
-    areas = layers.eval("last * (high - low) / 2")
-    assert (areas.sum(), areas[layers.state == "resident"].sum()) == (blocks, resident)
-    assert len(layers) < 40
+def test_the_picture_follows_the_time_and_is_never_of_another_setting(saxpy):
+    def text(explorer):
+        return explorer.chart.datasets["placement"][0]["text"].replace("\n", " ")
+
+    explorer, shown = settled(tk.explore(saxpy(), blocks=[3, 5], block_size=[64, 2048])), []
+    assert "3 blocks ran" in text(explorer)
+    explorer.chart.observe(lambda _: shown.append(text(explorer)), "state")
+    explorer.controls["blocks"].value = 5
+    assert sum(cu["blocks"] for cu in settled(explorer).chart.datasets["cus"]) == 5
+    assert shown[0] == "watching the blocks…"
+    assert "5 blocks ran" in shown[1]
+    assert len(explorer.history) == 2
+    explorer.controls["block_size"].value = 2048
+    assert (text(settled(explorer)), explorer.chart.datasets["waves"]) == ("Only a launch that is ok is watched.", [])

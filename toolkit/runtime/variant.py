@@ -21,6 +21,7 @@ class Variant(NamedTuple):
     cu_mode: bool = False
     argument_keys: tuple[tuple[Keys, ...], ...] = ()  # for each kernel's arguments; empty if none is a struct
     symbols: tuple[tuple[str, Keys], ...] = ()  # the variables that are to be set
+    watched: int | None = None  # which of the kernels logs where its blocks run
 
 
 @cache

@@ -1,18 +1,26 @@
 """Each study's full sweep: measured here if there is a GPU, and otherwise as recorded on one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
+from ..experiment.placing.picture import Picture, save_pictures
+from ..experiment.placing.placement import Watcher
+from ..experiment.session import RunOptions
 from ..experiment.sweep import sweep
 from ..geometry.validate import one_of
+from ..jobs.knobs import Knobs
+from ..results.ranking import knobs_of
 from ..results.rows import to_table
 from ..results.store import file_label, recorded_rows, save
 from ..runtime.choice import wants_gpu
 from .registry import EXHIBITS, STUDIES
 from .study import Exhibit
+
+# The sweeps of the tour, whose placements are recorded too.
+_PLACED = ("reduction", "scheduler-uneven")
 
 
 def _whole_sweep(exhibit: Exhibit) -> pd.DataFrame:
@@ -54,6 +62,14 @@ def study(name: str) -> pd.DataFrame:
     return SWEEPS[name]() if wants_gpu() else recorded(name)
 
 
+def _pictures(name: str, table: pd.DataFrame) -> Iterator[tuple[Knobs, Picture]]:
+    watcher = Watcher(next(exhibit for exhibit in EXHIBITS if exhibit.name == name).make(), RunOptions())
+    for row in table[table["status"] == "ok"].to_dict("records"):
+        knobs = knobs_of(row)
+        if placed := watcher.place(knobs, row):
+            yield knobs, placed.picture
+
+
 def record(name: str, folder: Path) -> Path:
     """Measure a study, and save it under the GPU's name."""
     if not wants_gpu():
@@ -63,4 +79,6 @@ def record(name: str, folder: Path) -> Path:
     path = folder / f"{name}.{device}.jsonl"
     folder.mkdir(parents=True, exist_ok=True)
     save(table, path)
+    if name in _PLACED:
+        save_pictures(_pictures(name, table), folder, name, device)
     return path

@@ -25,11 +25,10 @@ from ..runtime.waves import dispatch
 from ..worker.machine import Machine
 from ..worker.sampling import PRECISION_US
 from .controls import UNSET, LatestWins, control, paragraph, values_of
-from .explorer_chart import curve_data, explorer_chart, placement_data
+from .explorer_chart import curve_data, explorer_chart
+from .explorer_placement import PlacementPane, Point
 from .live_chart import LiveChart
 from .style import BEST, FAILED, NONE_IS_BEST, label, provenance_of, value_label
-
-Point = tuple[Any, ...]
 
 
 def _knobs_to_show(job: Job, given: Mapping[str, Any], machine: Machine) -> dict[str, Knob]:
@@ -94,7 +93,6 @@ class Explorer(widgets.VBox):
         if not self._knobs:
             raise ValueError("there is no knob to move: name one, as in tk.explore(program, OMP_NUM_TEAMS=[8, 16])")
         self._rows: list[Row] = []
-        self._sessions: set[Session] = set()
         self._looking_ahead = threading.Event()  # the stop of the session that compiles the neighbouring settings
         self._drawing = threading.Lock()
         # With no GPU the kernel still runs, but the times on show are a real GPU's.
@@ -118,8 +116,10 @@ class Explorer(widgets.VBox):
         y_title = "figure" if job.goal else label("time_us")
         if machine.backend == "emulator" and not self._recorded:
             y_title = f"emulated {y_title}"
-        self._has_grid = isinstance(job, Workload)
-        self.chart.set_chart(explorer_chart(labels, y_title, self._has_grid), self._datasets())
+        self._pane = PlacementPane(job, options, self._redraw, self.message) if isinstance(job, Workload) else None
+        if self._pane and recording:
+            self._pane.use_recording(recording[0]["device"], self._point)
+        self.chart.set_chart(explorer_chart(labels, y_title, self._pane is not None), self._datasets())
         self.message.value = paragraph("running…")
         self._moves.request()
 
@@ -170,11 +170,11 @@ class Explorer(widgets.VBox):
         best, notes = self._best_so_far(current)
         data = curve_data(list(self._knobs), self._shown.items(), current, best)
         data["origin"] = [{"text": "\n".join([*provenance_of(self._shown.values()), *notes])}]
-        if self._has_grid:
-            row = self._shown.get(current)
-            wave_size = dispatch(DeviceSpec("", row["arch"]), row["wave_size"]).hardware_size if row else 0
-            data |= placement_data(row, wave_size)
-        return data
+        return data | (self._pane.data(current) if self._pane else {})
+
+    def _redraw(self) -> None:
+        with self._drawing:
+            self.chart.set_data(self._datasets())
 
     def _show(self, point: Point, row: Row) -> None:
         """A program may be rebuilt, or a function's data change, under an open explorer."""
@@ -184,24 +184,27 @@ class Explorer(widgets.VBox):
             self._shown.clear()
         self._shown[point] = row
 
-    def _run(self, points: list[dict[str, Any]]) -> Session:
+    def _session(self, runs: LatestWins) -> Session:
+        session = Session(self._job, self._options)
+        session.stop = runs.stop
+        return session
+
+    def _run(self, session: Session, points: list[dict[str, Any]], is_move: bool = False) -> None:
         def finished(index: int, row: Row) -> None:
             point = self._point(points[index])
             with self._drawing:
                 self._rows.append(row)
                 if not self._recorded:
                     self._show(point, row)
+                if is_move and self._pane:
+                    self._pane.expect(point, points[index], row)
                 self.chart.set_data(self._datasets())
-                if len(points) == 1 or point == self._point(self.config):
+                if is_move or point == self._point(self.config):
                     self.message.value = _verdict(row)
+            if is_move and self._pane and not self._moves.is_wanted:
+                self._pane.runs.request()
 
-        session = Session(self._job, self._options)
-        self._sessions.add(session)
-        try:
-            run_points(session, points, finished)
-        finally:
-            self._sessions.discard(session)
-        return session
+        run_points(session, points, finished)
 
     def _neighbours(self) -> Iterator[dict[str, Any]]:
         """The settings that one step of one control would give."""
@@ -210,21 +213,29 @@ class Explorer(widgets.VBox):
             for _, value in () if each.disabled else each.options[max(each.index - 1, 0) : each.index + 2]:
                 yield config | {name: None if value is UNSET else value}
 
-    def _compile_neighbours(self, session: Session) -> None:
-        self._looking_ahead = session.stop
-        for point in self._neighbours():
-            if self._moves.is_wanted:
-                return
-            with suppress(Exception):  # it will show if the user moves there
-                session.compile_ahead(*session.configs([point]))
+    def _compile_ahead(self, session: Session, points: list[dict[str, Any]]) -> None:
+        with suppress(Exception):  # it will show if the user moves there
+            for config in session.configs(points):
+                session.compile_ahead(config)
+            if self._pane:
+                self._pane.compile_ahead(points, session.stop)
 
     def _run_current(self) -> None:
-        self._looking_ahead.set()
-        self._compile_neighbours(self._run([self.config]))
+        """What the last setting began to compile goes on only if this one needs it."""
+        session, config = self._session(self._moves), self.config
+        self._compile_ahead(session, [config])
+        earlier, self._looking_ahead = self._looking_ahead, session.stop
+        earlier.set()
+        if self._pane:
+            self._pane.runs.cancel()
+        self._run(session, [config], is_move=True)
+        if not self._moves.is_wanted:
+            self._compile_ahead(session, list(self._neighbours()))
 
     def _run_sweep(self) -> None:
         name, config = self._swept, self.config
-        self._run([config | {name: None if value is UNSET else value} for _, value in self.controls[name].options])
+        points = [config | {name: None if value is UNSET else value} for _, value in self.controls[name].options]
+        self._run(self._session(self._sweeps), points)
 
     def sweep(self, name: str) -> None:
         """Try every value of one knob in the background, with the others as they are.
@@ -239,21 +250,24 @@ class Explorer(widgets.VBox):
 
     def stop(self) -> None:
         """End the sweep and any run in progress. Finished rows stay."""
+        was_running = self._moves.is_running or self._sweeps.is_running
         self._moves.cancel()
         self._sweeps.cancel()
-        self._looking_ahead.set()
-        for session in list(self._sessions):
-            session.stop.set()
+        if self._pane:
+            self._pane.runs.cancel()
+        if was_running:
             self.message.value = paragraph("stopped")
 
     def wait(self) -> None:
-        """Return once every run that was asked for has finished."""
+        """Return once every run that was asked for has finished, and its picture is drawn."""
         self._moves.wait()
         self._sweeps.wait()
+        if self._pane:
+            self._pane.runs.wait()
 
     def close(self) -> None:
         """Stop, and remove the widget."""
-        if hasattr(self, "_sweeps"):  # ipywidgets also closes one that was never finished
+        if hasattr(self, "_pane"):  # ipywidgets also closes one that was never finished
             self.stop()
         super().close()
 

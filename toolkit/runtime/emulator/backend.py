@@ -54,6 +54,7 @@ class _GridRun(ctypes.Structure):
         *((name, ctypes.c_uint) for name in ("buffer_count", "dynamic_shared_bytes", "resident_blocks")),
         *((name, ctypes.c_uint) for name in ("finds_races", "failed")),
         ("fault_site", ctypes.c_int),
+        ("next_slot", ctypes.c_uint),
         ("next_block", ctypes.c_uint64),
         ("race", Race),
         ("error", ctypes.c_char * 800),

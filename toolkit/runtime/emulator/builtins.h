@@ -48,6 +48,7 @@ void tk_yield();
 void tk_fail(const char* what, TK_SITE);
 void tk_require_bounds(unsigned most_threads, ...);
 long long tk_clock_ns();
+unsigned tk_slot();
 int printf(const char*, ...);
 void* memcpy(void*, const void*, size_t);
 void* memset(void*, int, size_t);

@@ -30,6 +30,7 @@ struct GridRun {
   uint3 grid, block;
   unsigned buffer_count, dynamic_shared_bytes, resident_blocks, finds_races, failed;
   int fault_site;  // of the access that faulted, or -1
+  unsigned next_slot;
   u64 next_block;
   Race race;
   char error[800];
@@ -61,6 +62,7 @@ struct Turn {
 
 struct Block {
   GridRun* launch;
+  unsigned slot;  // which of the resident blocks' places it has
   uint3 place;
   Lane lanes[MAX_THREADS];
   Lane* running;
@@ -278,6 +280,7 @@ void* run_blocks(void* data) {
   Block& b = *here;
   const Module module = module_of(launch.kernel);
   b.launch = &launch;
+  b.slot = __atomic_fetch_add(&launch.next_slot, 1, __ATOMIC_RELAXED);
   b.static_shared = module.shared;
   b.dynamic_shared = {(word)tk_dynamic_shared, launch.dynamic_shared_bytes};
   b.threads = launch.block.x * launch.block.y * launch.block.z;
@@ -312,6 +315,7 @@ uint3 tk_place(int which) {
   const Block& b = *here;
   return which == 0 ? b.running->place : which == 1 ? b.place : which == 2 ? b.launch->block : b.launch->grid;
 }
+unsigned tk_slot() { return here->slot; }
 int tk_thread() { return here->running - here->lanes; }
 void tk_fail(const char* what, Site site) { fail(what, site); }
 

@@ -10,23 +10,16 @@
 #define TRACE_PERIOD 10000
 #endif
 
+#ifndef TK_HOST  // where clock.h is put before this
+#include <toolkit/clock.h>
+#endif
+
 namespace trace {
 
 typedef unsigned long long u64;
 enum { task = 1, wait = 2, lock_held = 3, worker = 4 };  // 5 to 15 are free
 
-// A clock that all CUs share. tk.trace measures its rate.
-__device__ __forceinline__ u64 now() {
-#if defined(TK_EMULATOR) || defined(TK_HOST)
-  return tk_clock_ns();
-#elif defined(__HIPCC_RTC__)
-  return wall_clock64();
-#else
-  u64 ns;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns)::"memory");
-  return ns;
-#endif
-}
+__device__ __forceinline__ u64 now() { return tk_now(); }
 
 struct Recorder {
   u64* row;  // null in a thread that does not record

@@ -28,7 +28,12 @@ _DIRECTIVE = re.compile(
 _HAS_INCLUDE = re.compile(rf"\b__has_include\s*\(\s*{_HEADER}\s*\)")
 _COMMENT_OR_LITERAL = re.compile(r"""//[^\n]*|/\*.*?\*/|'(?:\\.|[^'\\\n])'|"(?:\\.|[^"\\\n])*\"""", re.DOTALL)
 # The toolkit's headers that are preprocessed with the user's, because they read the user's macros.
-_OURS = {"toolkit/trace.h": "trace.h", "assert.h": "assertions.h", "cassert": "assertions.h"}
+_OURS = {
+    "toolkit/trace.h": "trace.h",
+    "toolkit/clock.h": "clock.h",
+    "assert.h": "assertions.h",
+    "cassert": "assertions.h",
+}
 
 
 @cache

@@ -8,6 +8,7 @@ from functools import lru_cache
 from ...geometry.device import has_wgps
 from ..errors import CompileError, Infeasible
 from ..variant import Variant
+from . import watching
 from .complaints import advice_on, missing_headers
 from .declarations import Brace, Declaration, Document
 from .dialect import TAKEN_NAMES, header, headers_for, waits_for_the_grid, without_foreign_assembly
@@ -17,7 +18,7 @@ from .outline import Kind, top_level
 from .preprocess import Preprocessed, Target, knows_hip, preprocess
 from .reach import Reach
 from .signatures import signature_kernel
-from .variables import UNNAMED, find_variable, unset_constants, visible
+from .variables import UNNAMED, Variable, find_variable, unset_constants, visible
 
 # nvcc only warns of these.
 LENIENT_CLANG = ("-Wno-c++11-narrowing", "-Wno-reserved-user-defined-literal")
@@ -75,7 +76,8 @@ class Unit:
 
         found = [self._kernel(name) for name in expanded.names]
         self._kernels = list(dict.fromkeys(each for declarations, _ in found for each in declarations))
-        variables = {name: find_variable(variant.source, reach, name) for name, _ in variant.symbols}
+        self._watched = [] if variant.watched is None else found[variant.watched][0]
+        variables = {name: self._variable(name) for name, _ in variant.symbols}
         self.variables = {name: variable for name, variable in variables.items() if variable}
         reach.follow(self._kernels, " ".join([*expanded.names, *self.variables]), self._namespaces())
         if "this_grid" in reach.names and waits_for_the_grid(reach.code):
@@ -97,6 +99,10 @@ class Unit:
         unit.variant, unit.names = variant, tuple(map(filled, self.names))
         unit.text = _NO_UNROLLING.sub("", filled(self.text))
         return unit
+
+    def _variable(self, name: str) -> Variable | None:
+        is_ours = self._watched and name == watching.SETTING_NAME
+        return watching.SETTING if is_ours else find_variable(self.variant.source, self._reach, name)
 
     def _namespaces(self) -> re.Pattern[str]:
         wave = "|wave" if self.variant.source.uses_wave_header else ""
@@ -156,6 +162,8 @@ class Unit:
         yield from headers_for(self._reach.names, self._reach.code, self._target.vendor, knows_hip(source))
         if source.uses_wave_header:
             yield header("wave.h")
+        if self._watched:
+            yield watching.watch_header()
         yield self._renamed(without_foreign_assembly("".join(self._users_code()), self._target.vendor))
         keys = dict(self.variant.symbols)
         yield signature_kernel(
@@ -182,17 +190,20 @@ class Unit:
                 return visible(variable, text)
         if declaration not in self._kernels:
             return text
+        if declaration.body is not None:
+            inside = declaration.body + 1 - declaration.start
+            text = f"{text[:inside]}{self._first_statements(declaration)}{text[inside:]}"
         if self.variant.launch_bounds:
             return re.sub(r"\b__global__\b", rf"\g<0> __launch_bounds__({self.variant.launch_bounds})", text, count=1)
-        return self._with_bounds_checked(declaration, text) if self._target.vendor == "emulator" else text
+        return text
 
-    def _with_bounds_checked(self, kernel: Declaration, text: str) -> str:
-        head = top_level(self._document.code[kernel.start : kernel.body or kernel.start])
-        if kernel.body is None or "__launch_bounds__" not in head:
-            return text
-        bounds = " ".join(head[head.index("__launch_bounds__") + 1].split())
-        inside = kernel.body + 1 - kernel.start
-        return f"{text[:inside]} tk_require_bounds{bounds};{text[inside:]}"
+    def _first_statements(self, kernel: Declaration) -> str:
+        statements = f" {watching.STATEMENT}" if kernel in self._watched else ""
+        head = top_level(self._document.code[kernel.start : kernel.body])
+        if self._target.vendor == "emulator" and "__launch_bounds__" in head:
+            bounds = " ".join(head[head.index("__launch_bounds__") + 1].split())
+            return f" tk_require_bounds{bounds};{statements}"
+        return statements
 
 
 def _own_name(found: re.Match[str]) -> str:

@@ -115,7 +115,9 @@ def overhead_program(n: int = 10, threads: int | None = None, iterations: int = 
     """
     threads = min(16, os.cpu_count() or 1) if threads is None else whole("threads", threads, 1)
     total = expected_total(_grain(n, _MOST_HOST_GRAIN), threads * whole("iterations", iterations, 1))
-    headers = shipped("runtime/headers/trace.h") + shipped("studies/overhead/overhead.h")
+    headers = "".join(
+        map(shipped, ("runtime/headers/clock.h", "runtime/headers/trace.h", "studies/overhead/overhead.h"))
+    )
     source = shipped("studies/overhead/overhead_host.cpp").replace("/* HEADERS */", headers)
     flags = f"-std=c++17 -fno-exceptions -fno-rtti -target {platform.machine()}-linux-gnu.2.28".split()
     one_of("trace", trace, TRACE_MODES)

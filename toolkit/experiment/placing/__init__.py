@@ -1,0 +1,1 @@
+"""Where and when a launch's blocks ran, and what that says of its time."""
