@@ -41,6 +41,16 @@ Disassembly disassemble(const u8* bytes, const Target& target) {
   return {text + std::strspn(text, " \t"), size_bytes};
 }
 
+// Newer compilers use the high halves of RDNA's registers. This LLVM prints v3.h as v131, with a complaint.
+std::string with_high_halves(std::string text) {
+  const std::string complaint = "/*Invalid register, operand has 'VGPR_32_Lo128' register class*/";
+  for (size_t end; (end = text.find(complaint)) != text.npos;) {
+    const size_t start = text.rfind('v', end) + 1;
+    text.replace(start, end + complaint.size() - start, std::to_string(std::atoi(&text[start]) - 128) + ".h");
+  }
+  return text;
+}
+
 }  // namespace
 
 const Instruction& Code::read(u64 address) {
@@ -48,7 +58,7 @@ const Instruction& Code::read(u64 address) {
   if (offset > image.size() - LONGEST_INSTRUCTION_BYTES) memory_fault("code", address, "a jump");
   const auto [text, size_bytes] = disassemble(&image[offset], target);
   std::unique_ptr<Instruction>& instruction = decoded[offset / 4];
-  instruction = std::make_unique<Instruction>(decode(text, read_at<u32>(&image[offset]), target));
+  instruction = std::make_unique<Instruction>(decode(with_high_halves(text), read_at<u32>(&image[offset]), target));
   instruction->size_bytes = size_bytes;
   instruction->text = text;
   return *instruction;

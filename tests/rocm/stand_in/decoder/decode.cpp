@@ -24,10 +24,6 @@ void select_result_half(Operand& result, bool is_high, bool keeps_rest) {
   result.keeps_rest = keeps_rest;
 }
 
-Instruction step(const std::string& name, const Operand& result, const Operand& source) {
-  return {.execute = find_definition(name)->execute, .result = result, .sources = {source}};
-}
-
 Instruction in_steps(std::vector<Instruction> steps) { return {.execute = execute_steps, .steps = std::move(steps)}; }
 
 // Both read their sources before either writes.
@@ -46,7 +42,8 @@ Instruction clamping(const Operand& result) {
 // One instruction that the table has, with its operands.
 class Decoder {
  public:
-  Decoder(Syntax& syntax, u32 first_word, const Target& target) : syntax(syntax), name(syntax.name), target(target) {
+  Decoder(Syntax& syntax, u32 first_word, const Target& target)
+      : syntax(syntax), name(syntax.name), first_word(first_word), target(target) {
     instruction.immediate = i16(first_word);
   }
 
@@ -96,18 +93,24 @@ class Decoder {
       source.type = type;
       if (starts_with_any(name, SHORT_CONSTANT_PREFIXES) && name.ends_with("_i32")) source.value = i16(source.value);
     }
-    if (name.starts_with("ds_")) instruction.access.offsets[0] = syntax.take_number("offset");
-    for (const char* in_first_word : {"hwreg", "gpr_idx"}) syntax.take(in_first_word);
+    for (const char* in_immediate : {"hwreg", "gpr_idx", "offset"}) syntax.take(in_immediate);
+    if (name.starts_with("v_permlane")) syntax.take("op_sel");  // which is there too, with another meaning
   }
 
   // Which half of a register each 16-bit operand is. gfx9 clears the other half of a low result.
   void take_halves() {
-    const u32 is_high = syntax.take_bits("op_sel");
     const int sources = definition().sources.size();
-    for (int number = 0; number < sources; number++)
-      if (is_high >> number & 1) instruction.sources[number].select(16, 16);
+    const u32 printed = syntax.take_bits("op_sel");
+    // For many of RDNA's instructions this LLVM does not print those bits, which newer compilers set.
+    const bool is_rdna_vop3 = target.is_rdna() && bit_field(first_word, 26, 6) == 0b110101;
+    u32 is_high = bit_field(printed, 0, sources) | printed >> sources << 3;  // three sources, then the result
+    if (is_rdna_vop3) is_high = bit_field(first_word, 11, 4);
+    for (int number = 0; number < sources; number++) {
+      Operand& source = instruction.sources[number];
+      if (is_short(source.type) && is_high >> number & 1) source.select(16, 16);
+    }
     Operand& result = instruction.result;
-    const bool result_is_high = is_high >> sources || result.first_bit;
+    const bool result_is_high = is_high >> 3 || result.first_bit;
     if (is_short(result.type)) select_result_half(result, result_is_high, result_is_high || target.is_rdna());
   }
 
@@ -170,6 +173,7 @@ class Decoder {
 
   Syntax& syntax;
   std::string name;
+  const u32 first_word;
   const Target& target;
   Instruction instruction;
 };
@@ -187,7 +191,9 @@ Instruction decode(const std::string& text, u32 first_word, const Target& target
   if (starts_with_any(syntax.name, IDLE_PREFIXES)) return {.execute = [](Wave&, const Instruction&) {}};
 
   std::optional<Instruction> instruction = decode_memory(syntax);
+  const bool crosses_lanes = remove_part(syntax.name, "_dpp");
   if (!instruction) instruction = Decoder(syntax, first_word, target).decode();
+  if (crosses_lanes) instruction = decode_crossing(syntax, *instruction);
   syntax.require_all_taken();
   return *instruction;
 }

@@ -8,3 +8,6 @@ Instruction decode(const std::string& text, u32 first_word, const Target& target
 
 // Nothing if it is not a load, a store or an atomic operation.
 std::optional<Instruction> decode_memory(Syntax& syntax);
+
+// The instruction with the DPP modifiers that are left in `syntax`.
+Instruction decode_crossing(Syntax& syntax, Instruction plain);

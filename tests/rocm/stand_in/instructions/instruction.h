@@ -54,6 +54,14 @@ struct Access {
   Combine combine = nullptr;
 };
 
+// DPP: the first source comes from other lanes.
+struct Crossing {
+  std::vector<int> sources;  // by lane, and -1 for none
+  u64 enabled = ~0ull;
+  bool missing_is_zero = false;  // otherwise a lane with no source, or an inactive one, is left as it was
+  bool reads_inactive = false;
+};
+
 struct Instruction {
   Execute execute = nullptr;
   int size_bytes = 0;
@@ -62,6 +70,7 @@ struct Instruction {
   bool tests_result = false;  // SCC says whether it is other than zero
   bool writes_exec = false;
   Access access;
+  Crossing crossing;
   std::vector<Instruction> steps;  // of an instruction that is made of simpler ones
   std::string text;
 };

@@ -31,6 +31,10 @@ const Definition* find_definition(const std::string& name) {
   return found == definitions.end() ? nullptr : &found->second;
 }
 
+Instruction step(const std::string& name, const Operand& result, const Operand& source) {
+  return {.execute = find_definition(name)->execute, .result = result, .sources = {source}};
+}
+
 void execute_steps(Wave& wave, const Instruction& instruction) {
   for (const Instruction& step : instruction.steps) step.execute(wave, step);
 }

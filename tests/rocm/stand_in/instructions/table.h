@@ -20,11 +20,17 @@ inline void define(const std::string& names, const Definition& definition) { def
 
 const Definition* find_definition(const std::string& name);
 
+// An instruction of one source, to be a step of another.
+Instruction step(const std::string& name, const Operand& result, const Operand& source);
+
 void define_integers();
 void define_floats();
 void define_comparisons();
 void define_control();
 void define_cross_lane();
+
+// Puts the first source, crossed, in the spare register, and then executes the steps.
+void execute_crossed(Wave& wave, const Instruction& instruction);
 
 // Memory instructions have too many spellings to list, so the decoder puts them together from these.
 Execute vector_load(int size_bytes);
