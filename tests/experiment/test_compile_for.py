@@ -101,3 +101,21 @@ def test_another_process_compiles_nothing_again(compiler_for, tmp_path):
     first = cache_after_a_run()
     assert first
     assert cache_after_a_run() == first
+
+
+CALLER = """
+__device__ __noinline__ float helper(float x) { return x * x + 3; }
+__global__ void other(double* x) { *x += 1; }
+__global__ void k(float* x) { if (x[threadIdx.x] > 0) x[threadIdx.x] = helper(x[0]); }"""
+
+
+def test_assembly_is_of_the_kernel_and_what_it_calls_at_its_own_wave_size(compiler_for, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    targets = [compiler_for(name) for name in ("gfx1100", "sm_90")]
+    wave32, wave64, ptx = tk.compile_for(CALLER, "k", targets=targets, assembly=True).assembly
+    assert ("exec_lo" in wave32, "exec_lo" in wave64, "s_endpgm" in wave64) == (True, False, True)
+    assert ("v_fma" in wave32, "fma.rn.f32" in ptx) == (True, True)
+    assert (wave32.count("s_endpgm"), ptx.count(".entry")) == (1, 1)
+    assert ptx.startswith("// PTX for sm_90, not SASS")
+    assert "assembly" not in tk.compile_for(CALLER, "k", targets=targets[0])
+    assert list(tmp_path.iterdir()) == []

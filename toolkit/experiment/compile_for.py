@@ -18,7 +18,7 @@ from ..jobs.kernel.sources import GivenOptions
 from ..jobs.kernel.workload import Workload
 from ..jobs.knobs import Knobs
 from ..results.rows import Row
-from ..runtime.compilers.offline import CompiledResources, compile_offline
+from ..runtime.compilers.offline import CompiledResources, assembly_of, compile_offline
 from ..runtime.errors import Infeasible, KernelError
 from ..runtime.variant import Variant
 from ..worker.machine import Machine
@@ -27,16 +27,20 @@ from .space import axes_of
 _COLUMNS = ["kernel", "arch", "wave_size", "wave_mode", *CompiledResources._fields, "status", "reason"]
 
 
-def compiled_rows(variant: Variant, target: DeviceSpec, features: str = "") -> list[Row]:
+def compiled_rows(variant: Variant, target: DeviceSpec, features: str = "", with_assembly: bool = False) -> list[Row]:
     """A row for each of the variant's kernels."""
     shared = {"arch": target.arch, "wave_size": variant.wave.size, "wave_mode": variant.wave.mode}
+    columns = [*_COLUMNS, "assembly"] if with_assembly else _COLUMNS
     try:
         kernels = compile_offline(variant, target, features)
         found = [used._asdict() | {"status": "ok", "reason": ""} for used in kernels]
+        if with_assembly:
+            texts = assembly_of(variant, target, features)
+            found = [row | {"assembly": text} for row, text in zip(found, texts, strict=True)]
     except KernelError as error:
         found = [{"status": error.status, "reason": str(error)}] * len(variant.names)
     return [
-        dict.fromkeys(_COLUMNS) | {"kernel": name, **shared, **each}
+        dict.fromkeys(columns) | {"kernel": name, **shared, **each}
         for name, each in zip(variant.names, found, strict=True)
     ]
 
@@ -75,10 +79,10 @@ def with_occupancy(table: pd.DataFrame) -> pd.DataFrame:
     return table.join(pd.DataFrame(modelled, index=table.index, columns=columns))
 
 
-def _launch_rows(job: Workload, config: Knobs, target: DeviceSpec, varied: Row) -> list[Row]:
+def _launch_rows(job: Workload, config: Knobs, target: DeviceSpec, varied: Row, with_assembly: bool) -> list[Row]:
     """A row for each launch of one configuration."""
     steps, _ = job.planner.steps(config, target, any_grid=True)
-    rows = compiled_rows(job.planner.variant(config, target), target, varied.get("features", ""))
+    rows = compiled_rows(job.planner.variant(config, target), target, varied.get("features", ""), with_assembly)
     unmet = job.unmet_constraint(config, Machine(target.name, "", "", target))
     if unmet:
         rows = [row | {"status": Infeasible.status, "reason": unmet} for row in rows]
@@ -104,6 +108,7 @@ def compile_for(
     *,
     targets: Iterable[str | DeviceSpec] | str,
     options: GivenOptions = (),
+    assembly: bool = False,
     **knobs: Any,
 ) -> pd.DataFrame:
     """Registers, LDS, scratch, spills and modelled occupancy, for each target and each wave size that it can run.
@@ -117,10 +122,14 @@ def compile_for(
             CDNA is compiled as it usually runs, for `:sramecc+:xnack-`. Name another, as in `"gfx942:xnack+"`, to
             have that, and a column `features`.
         options: The compiler's, such as `-I` and `-D`; none by default. Leave them out if `source` is a workload.
+        assembly: Whether to add a column `assembly`, with each kernel's text; False by default. For AMD it is the
+            machine's instructions. For NVIDIA it is PTX, which comes before registers are assigned, and not SASS.
         **knobs: Macros, `block_size`, `wave_size`, `launch_bounds` or `cu_mode`. A list gives rows for each value.
     """
     if isinstance(source, Workload) and (name or options):
         raise TypeError("a workload has its own kernel and options, so compile_for takes neither with it")
+    if not isinstance(assembly, bool):
+        raise TypeError(f"assembly={assembly!r} must be True or False")
     job = source if isinstance(source, Workload) else Workload(source, name, options=options)
     # With no size to say otherwise, a tuple is one shape.
     axes = axes_of(job, {knob: [value] if isinstance(value, tuple) else value for knob, value in knobs.items()})
@@ -140,7 +149,7 @@ def compile_for(
                 if not is_optional_wave_size:
                     raise
             else:
-                tasks.append((job, config, device, features | {knob: point[knob] for knob in shown}))
+                tasks.append((job, config, device, features | {knob: point[knob] for knob in shown}, assembly))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         rows_by_task = pool.map(lambda task: _launch_rows(*task), tasks)
         rows = list(chain.from_iterable(rows_by_task))

@@ -14,6 +14,7 @@ from .. import __version__
 from ..jobs.job import Job
 from ..jobs.knobs import Knobs
 from ..paths import code_digest
+from ..results.limits import NOT_MEASURED
 from ..results.ranking import knobs_of
 from ..results.rows import Row, names_in
 from ..results.store import Store, StorePath
@@ -124,7 +125,9 @@ class Session:
         return store_key(self.job, config, self.machine, self.settings)
 
     def saved(self, config: Knobs) -> Row | None:
-        return self.store.reusable(self.key_of(config), self.settings.timeout_s) if self.store else None
+        """A row that was stored when the device's limits could not be measured is given another try."""
+        row = self.store.reusable(self.key_of(config), self.settings.timeout_s) if self.store else None
+        return None if row and row.get("limit_name") == NOT_MEASURED else row
 
     def configs(self, points: Iterable[Knobs]) -> list[Knobs]:
         return [self.job.with_defaults(point, self.machine) for point in points]

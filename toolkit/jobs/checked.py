@@ -2,14 +2,14 @@
 
 import threading
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from math import prod
 from typing import Any, Generic, TypeVar
 
 from ..geometry.device import DeviceSpec
 from ..geometry.validate import extent
-from ..results.rows import COLUMNS, Row
+from ..results.rows import COLUMNS, LIMIT_COLUMNS, Row
 from ..runtime.errors import Crashed, Infeasible, TimedOut, Wrong
 from ..worker.data.config import Config
 from ..worker.data.functions import freeze_functions
@@ -61,9 +61,19 @@ class CheckedJob(Job, Generic[OwnSetup]):
     ) -> None:
         if taken := set(metrics) & {*COLUMNS, *self.knobs, "check"}:
             raise ValueError(f"a metric cannot be called {taken.pop()}, because results use that name")
+        self._metric_names = list(metrics)
+        self._empty_columns(self.knobs)
         functions = {**metrics, "check": check} if check else dict(metrics)
         if functions:
             self._inputs.functions = freeze_functions(functions)
+
+    def _empty_columns(self, knobs: Iterable[str]) -> Row:
+        """Those that only some jobs' rows have. It raises if the job has another use for one's name."""
+        names = LIMIT_COLUMNS if self._inputs.work else ()
+        for name in (*knobs, *self._metric_names):
+            if name in names:
+                raise ValueError(f"a knob or a metric cannot be called {name} here, because these rows use that name")
+        return dict.fromkeys(names)
 
     def constraint_values(self, config: Knobs, machine: Machine) -> dict[str, Any]:
         values = dict(self._inputs.arguments.numbers)
@@ -73,12 +83,16 @@ class CheckedJob(Job, Generic[OwnSetup]):
 
     def fingerprint(self, config: Knobs, machine: Machine) -> str:
         try:
-            return self.unmet_constraint(config, machine) or self._setup(config, machine.gpu).fingerprint()
+            if unmet := self.unmet_constraint(config, machine):
+                return unmet
+            setup, work = self._setup(config, machine.gpu), self._inputs.work
         except Infeasible as error:
             return str(error)
+        return f"{setup.fingerprint()} {work.amounts(setup)}" if work else setup.fingerprint()
 
     def refresh(self) -> None:
         self._problem_ids = {}
+        self._inputs.work.forget_limits()
         self._inputs.size.forget_if_changed()
         self._inputs.arguments.forget_if_changed()
 
@@ -122,7 +136,9 @@ class CheckedJob(Job, Generic[OwnSetup]):
     ) -> None:
         device = worker.machine().gpu
         row |= {"checked": self._inputs.is_checked, "cache": settings.cache, "version_id": self._version_id}
-        setup = self._setup(config, device)
+        row |= self._empty_columns(config)
+        setup, work = self._setup(config, device), self._inputs.work
+        amounts = work.amounts(setup) if work else None
         problem = problem_knobs(self._inputs, config, setup)
         values = repr([(name, config[name]) for name in problem])
         if values not in self._problem_ids:
@@ -137,3 +153,5 @@ class CheckedJob(Job, Generic[OwnSetup]):
         if setup.config["size"] is not None:
             row["items_per_s"] = prod(extent("size", setup.config["size"], 0)) / time_us * 1e6
         row |= measured.columns
+        if amounts:
+            row |= work.columns(amounts, time_us, settings.cache, worker)

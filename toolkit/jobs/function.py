@@ -24,6 +24,7 @@ from .constraints import Constraints
 from .inputs import Inputs, as_size
 from .kernel.launches import collapsed
 from .knobs import Knobs, check_name
+from .work import Amount, Work
 
 _TAKEN_NAMES = (RETURN, "xp", "device", "size")
 
@@ -76,6 +77,9 @@ class Function(CheckedJob[Call]):
         knobs: A list of values, or a `Knob`, for each knob that sliders and bare sweeps offer.
         constraints: What a configuration must meet, as text or functions.
         size: The items that one call works on, for `items_per_s`.
+        bytes_moved: The bytes that one call must read and write, or a function that gives them, as for `Workload`.
+        flops: The floating-point operations of one call, or a function that gives them.
+        flop_type: With `flops`: `"float32"`, `"float64"`, `"float16"`, or `"matrix"` for any on the matrix cores.
         metrics: Functions that see the arrays and `time_us`, each of which adds a column.
         title: What rows and charts call it; by default the function's name.
 
@@ -102,6 +106,9 @@ class Function(CheckedJob[Call]):
         knobs: Mapping[str, Any] | None = None,
         constraints: Constraints = (),
         size: Any = None,
+        bytes_moved: Amount = None,
+        flops: Amount = None,
+        flop_type: str | None = None,
         metrics: Mapping[str, Callable[[Config], Any]] | None = None,
         title: str | None = None,
     ) -> None:
@@ -109,7 +116,12 @@ class Function(CheckedJob[Call]):
         arguments = _PythonArguments(args, {}, expect or {}, outputs, (rtol, atol))
         if taken := [name for name in _TAKEN_NAMES if name in arguments]:
             raise ValueError(f"an argument cannot be called {taken[0]}, because the configuration uses that name")
-        self._inputs = Inputs(arguments=arguments, size=Derived(size, as_size), is_checked=bool(expect or check))
+        self._inputs = Inputs(
+            arguments=arguments,
+            size=Derived(size, as_size),
+            is_checked=bool(expect or check),
+            work=Work(bytes_moved, flops, flop_type),
+        )
         given = [leaf for _, leaf in leaves(args)]
         self._words = words_in([function, size, *given])
         self._function = _frozen(function)

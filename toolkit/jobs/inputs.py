@@ -10,6 +10,7 @@ from ..worker.data.config import Derived
 from ..worker.data.snapshots import Snapshot
 from .arguments import Arguments
 from .knobs import Knob, Knobs
+from .work import Work
 
 
 def as_size(value: Any) -> Dim3 | None:
@@ -24,6 +25,7 @@ class Inputs:
     size: Derived
     is_checked: bool  # whether there is an `expect` or a `check`
     functions: Snapshot | None = None  # the check and the metrics
+    work: Work = field(default_factory=Work)
     knobs: dict[str, Knob] = field(default_factory=dict)
 
     def size_of(self, config: Knobs, device: DeviceSpec) -> Dim3 | None:

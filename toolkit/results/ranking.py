@@ -46,7 +46,7 @@ class Objective:
             return self.goal == "max"
         if column == "figure":
             return plain(row.get("goal")) == "max"
-        return column == "occupancy" or column.endswith("_per_s")
+        return column in ("occupancy", "limit_share") or column.endswith("_per_s")
 
     def value(self, row: Mapping[str, Any]) -> float:
         """NaN unless the row is `ok`, and has one."""
@@ -112,8 +112,8 @@ def leaders(
     Args:
         table: Results, as from `sweep`, `tune` or `load`.
         objective: The column to rank by. By default it is `time_us`, or a program's `figure`.
-        goal: `"min"` or `"max"`. By default `"max"` for `occupancy` and names that end in `_per_s`, a program's own
-            goal for its `figure`, and otherwise `"min"`.
+        goal: `"min"` or `"max"`. By default `"max"` for `occupancy`, `limit_share` and names that end in `_per_s`, a
+            program's own goal for its `figure`, and otherwise `"min"`.
         **choice: Values that columns must have, such as `N=4096`. A table of several problems needs one chosen.
     """
     table, by = chosen(table, choice), Objective(objective, goal)
@@ -153,8 +153,8 @@ def best(table: pd.DataFrame, /, *, objective: str | None = None, goal: str | No
     Args:
         table: Results, as from `sweep`, `tune` or `load`.
         objective: The column to rank by. By default it is `time_us`, or a program's `figure`.
-        goal: `"min"` or `"max"`. By default `"max"` for `occupancy` and names that end in `_per_s`, a program's own
-            goal for its `figure`, and otherwise `"min"`.
+        goal: `"min"` or `"max"`. By default `"max"` for `occupancy`, `limit_share` and names that end in `_per_s`, a
+            program's own goal for its `figure`, and otherwise `"min"`.
         **choice: Values that columns must have, such as `N=4096`. A table of several problems needs one chosen.
 
     Example:

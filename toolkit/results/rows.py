@@ -22,8 +22,11 @@ COLUMNS = (
     *("arch", "compute_units", "driver", "toolkit", "workload", "launch"),
     *("knob_names", "problem_knobs", "problem_id", "version_id"),
 )
+# Only the rows that asked for these have them, so that any other job may use their names.
+LIMIT_COLUMNS = ("bytes_per_s", "flops_per_s", "flop_type", "limit_name", "limit_per_s", "limit_share")
 ID_LETTERS = 8  # of a digest, in `problem_id` and `version_id`
 _REAL_COLUMNS = ("time_us", "noise", "first_pass_us", "items_per_s", "occupancy", "resident_blocks_per_cu", "offset_us")
+_OPTIONAL_REAL_COLUMNS = ("bytes_per_s", "flops_per_s", "limit_per_s", "limit_share")
 
 
 def plain(value: Any) -> Any:
@@ -47,7 +50,8 @@ def make_row(knobs: Mapping[str, Any], fields: Mapping[str, Any]) -> Row:
     row |= dict.fromkeys(COLUMNS) | {"samples": 0, "reason": "", "knob_names": " ".join(knobs)}
     row |= {name: value for name, value in knobs.items() if name in COLUMNS}
     row |= fields
-    return row | {name: np.nan for name in _REAL_COLUMNS if row[name] is None}
+    optional = [name for name in _OPTIONAL_REAL_COLUMNS if name in row and name not in knobs]
+    return row | {name: np.nan for name in (*_REAL_COLUMNS, *optional) if row[name] is None}
 
 
 def names_in(column: Iterable[Any]) -> list[str]:

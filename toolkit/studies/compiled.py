@@ -20,6 +20,7 @@ from ..results.rows import Row
 from ..runtime.service import SERVICE_KERNELS
 from ..runtime.variant import Variant, shipped_source
 from ..runtime.waves import dispatch
+from ..worker.measuring.limits import limits_variant
 from .registry import EXHIBITS
 
 RESOURCE_TARGETS = ("gfx90a", "gfx942", "gfx1100", "gfx1201", "sm_90")
@@ -56,6 +57,7 @@ def shipped_variants(device: DeviceSpec, wave_size: int) -> dict[str, Variant]:
             variants[label] = job.planner.variant(macros | {"wave_size": wave_size}, device)
     if not wave.imitated:
         variants["service"] = Variant(shipped_source("runtime/service.cu"), SERVICE_KERNELS, wave)
+        variants["limits"] = limits_variant(wave)
     return variants | helper_variants(wave)
 
 

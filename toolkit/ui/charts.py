@@ -36,7 +36,7 @@ def _plottable(table: pd.DataFrame, *names: str | None) -> pd.DataFrame:
 
 
 def _number_format(name: str, column: pd.Series) -> str:
-    if name in ("loss", "occupancy", "fraction", "proportion"):
+    if name in ("loss", "occupancy", "fraction", "proportion", "limit_share"):
         return "~%"
     return "~s" if len(column) and column.abs().max() >= 10**5 else ",~f"
 

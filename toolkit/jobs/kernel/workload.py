@@ -21,6 +21,7 @@ from ..checked import CheckedJob
 from ..constraints import Constraints
 from ..inputs import as_size
 from ..knobs import Knob, Knobs
+from ..work import Amount, Work
 from .describe import describe_launch, describe_resources
 from .knob_rules import USUAL_VALUES, KnobRules, require_one_grid_knob
 from .launches import Launch, listed
@@ -31,9 +32,9 @@ from .sources import GivenOptions, read_source, require_kernels
 class Workload(CheckedJob[Plan]):
     """A kernel to measure, with its data and the answer that it should give.
 
-    A function may stand for any value in `args`, `symbols` and `expect`, and for `size` and `shared_bytes`. It takes
-    one configuration, and reads `c.name` or `c["name"]`: a knob, `device`, `size`, `blocks`, `block_size` or an
-    argument.
+    A function may stand for any value in `args`, `symbols` and `expect`, and for `size`, `shared_bytes`,
+    `bytes_moved` and `flops`. It takes one configuration, and reads `c.name` or `c["name"]`: a knob, `device`, `size`,
+    `blocks`, `block_size` or an argument.
 
     Args:
         source: A path to a file as it is in your project, the text, or a `cupy.RawKernel`. It is read now, with
@@ -54,6 +55,9 @@ class Workload(CheckedJob[Plan]):
         constraints: What a configuration must meet: text such as `"TILE <= block_size"`, or functions. In a dict,
             each key is the reason that a row gives.
         shared_bytes: Dynamic LDS per block, in bytes; 0 by default.
+        bytes_moved: The bytes that one run must read and write. Rows then give their share of the device's limit.
+        flops: The floating-point operations of one run, for the same purpose. A multiply-add is two.
+        flop_type: With `flops`: `"float32"`, `"float64"`, `"float16"`, or `"matrix"` for any on the matrix cores.
         metrics: Functions that see the arrays and `time_us`, each of which adds a column.
         options: The compiler's options, such as `["-I", "include", "-DFAST"]`.
         title: What rows and charts call it; by default the kernel's name.
@@ -87,6 +91,9 @@ class Workload(CheckedJob[Plan]):
         knobs: Mapping[str, Any] | None = None,
         constraints: Constraints = (),
         shared_bytes: Any = 0,
+        bytes_moved: Amount = None,
+        flops: Amount = None,
+        flop_type: str | None = None,
         metrics: Mapping[str, Callable[[Config], Any]] | None = None,
         options: GivenOptions = (),
         title: str | None = None,
@@ -103,6 +110,7 @@ class Workload(CheckedJob[Plan]):
             size=Derived(size, as_size),
             shared_bytes=shared_bytes,
             is_checked=bool(expect or check),
+            work=Work(bytes_moved, flops, flop_type),
         )
         require_kernels(planner.source, planner.kernels)
         for launch in planner.launches:

@@ -12,6 +12,7 @@ from ..source.preprocess import Target
 from ..source.unit import unit_for
 from ..variant import Variant
 from .elf import notes
+from .listings import listing
 from .toolchain import Binary, Toolchain
 
 _AMD_METADATA = 32  # the type of the note
@@ -65,15 +66,25 @@ def _nvidia_resources(binary: Binary, symbol: str) -> CompiledResources:
     )
 
 
+def _compiled(variant: Variant, device: DeviceSpec, features: str, with_assembly: bool = False) -> Binary:
+    toolchain = Toolchain.find(device.vendor)
+    unit = unit_for(variant, Target(device.vendor, device.arch, variant.wave, toolchain.version, variant.cu_mode))
+    if device.vendor == "amd":
+        return toolchain.compile(unit, target_id(device.arch + features), with_assembly=with_assembly)
+    return toolchain.compile(unit, device.arch, ["--ptxas-options=-v"], with_assembly)
+
+
 def compile_offline(variant: Variant, device: DeviceSpec, features: str = "") -> list[CompiledResources]:
     """What each of the variant's kernels would use on `device`. The compiler runs in a child process.
 
     `features` are AMD's, such as `":xnack+"`, where they are not the usual ones.
     """
-    toolchain = Toolchain.find(device.vendor)
-    unit = unit_for(variant, Target(device.vendor, device.arch, variant.wave, toolchain.version, variant.cu_mode))
-    if device.vendor == "amd":
-        binary = toolchain.compile(unit, target_id(device.arch + features))
-        return [_amd_resources(binary, name) for name in binary.linker_names]
-    binary = toolchain.compile(unit, device.arch, ["--ptxas-options=-v"])
-    return [_nvidia_resources(binary, name) for name in binary.linker_names]
+    binary = _compiled(variant, device, features)
+    resources = _amd_resources if device.vendor == "amd" else _nvidia_resources
+    return [resources(binary, name) for name in binary.linker_names]
+
+
+def assembly_of(variant: Variant, device: DeviceSpec, features: str = "") -> list[str]:
+    """For each of the variant's kernels, as `compile_offline` builds it: AMD's machine instructions, or PTX."""
+    binary = _compiled(variant, device, features, with_assembly=True)
+    return [listing(binary.assembly, name, device) for name in binary.linker_names]

@@ -20,7 +20,10 @@ def _loaded(library: str, prefix: str) -> ctypes.CDLL:
     return ctypes.CDLL(library)
 
 
-def compile_request(library: str, prefix: str, text: str, options: list[str], names: list[str]) -> dict[str, Any]:
+def compile_request(
+    library: str, prefix: str, text: str, options: list[str], names: list[str], with_assembly: bool = False
+) -> dict[str, Any]:
+    """For the assembly, hipRTC leaves files in the current folder, which must be empty."""
     rtc = _loaded(library, prefix)
     program = ctypes.c_void_p()
 
@@ -42,11 +45,16 @@ def compile_request(library: str, prefix: str, text: str, options: list[str], na
     call("CreateProgram", ctypes.byref(program), text.encode(), b"kernel.cu", 0, None, None)
     for name in names:
         call("AddNameExpression", program, name.encode())
+    if with_assembly and prefix == "hiprtc":
+        options = [*options, "-save-temps"]  # unlike a disassembler, the compiler knows the wave's size
     status = call("CompileProgram", program, len(options), (ctypes.c_char_p * len(options))(*map(str.encode, options)))
     reply: dict[str, Any] = {"status": status, "log": fetch("ProgramLog").rstrip(b"\0").decode(errors="replace")}
     if status == 0:
         reply["code"] = base64.b64encode(fetch("Code" if prefix == "hiprtc" else "CUBIN")).decode()
         reply["lowered"] = {name: lowered(name) for name in names}
+        if with_assembly:
+            listings = [path.read_bytes() for path in Path().glob("*.s")] if prefix == "hiprtc" else [fetch("PTX")]
+            reply["assembly"] = b"".join(listings).rstrip(b"\0").decode(errors="replace")
     call("DestroyProgram", ctypes.byref(program))
     return reply
 

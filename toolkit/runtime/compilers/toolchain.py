@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,6 +37,7 @@ class Binary(NamedTuple):
     log: str = ""
     inputs: tuple[str, ...] = ()  # the files outside the source that it depends on, or would if they were there
     is_lasting: bool = True  # false if it also depends on files that are not listed
+    assembly: str = ""  # if it was asked for
 
 
 def stamp_of(path: str) -> int | None:
@@ -53,7 +55,7 @@ def _roots(vendor: str) -> list[str]:
     else:
         wheels = [str(folder) for path in sys.path for folder in sorted(Path(path, "nvidia").glob("cu*"))]
         roots = [*wheels, os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
-    return list(filter(None, roots))
+    return [os.path.abspath(root) for root in roots if root]
 
 
 class Toolchain(NamedTuple):
@@ -101,7 +103,7 @@ class Toolchain(NamedTuple):
         versions = (re.search(r"\.so\.(\d+)(?:\.(\d+))?", name) for name in names)
         return max(((int(found[1]), int(found[2] or 0)) for found in versions if found), default=(0, 0))
 
-    def compile(self, unit: Unit, arch: str, more_options: Iterable[str] = ()) -> Binary:
+    def compile(self, unit: Unit, arch: str, more_options: Iterable[str] = (), with_assembly: bool = False) -> Binary:
         """Raises `CompileError` or `Infeasible`."""
         if self.vendor == "amd":
             options = [f"--offload-arch={arch}"]
@@ -116,8 +118,14 @@ class Toolchain(NamedTuple):
             "library": self.library,
             "prefix": _PREFIXES[self.vendor],
             "text": unit.text,
-            "options": [*options, *unit.options, *more_options, *(f"-I{folder}" for folder in folders)],
+            "options": [
+                *options,
+                *unit.options,
+                *more_options,
+                *(f"-I{os.path.abspath(folder)}" for folder in folders),
+            ],
             "names": list(dict.fromkeys(unit.names)),
+            "with_assembly": with_assembly,
         }
         # A vendor's headers change only when it is installed anew, which changes the ones that are named here.
         files = [self.library, *(os.path.join(folder, name) for folder in folders for name in headers)]
@@ -130,14 +138,16 @@ class Toolchain(NamedTuple):
         path = cache_path(f"{name}.bin")
 
         def compiled() -> str:
-            reply = self._in_child(request, arch) if self.in_child else rtc.compile_request(**request)  # type: ignore[arg-type]
+            in_child = self.in_child or with_assembly
+            reply = self._in_child(request, arch) if in_child else rtc.compile_request(**request)  # type: ignore[arg-type]
             if reply["status"]:
                 raise unit.explain(self._complaint(reply, arch))
             write_whole(path, base64.b64decode(reply.pop("code")))
             return json.dumps(reply)
 
         reply = json.loads(cached_text(f"{name}.json", compiled))
-        return Binary(path, [reply["lowered"][name] for name in unit.names], reply["log"], tuple(files), is_lasting)
+        names = [reply["lowered"][name] for name in unit.names]
+        return Binary(path, names, reply["log"], tuple(files), is_lasting, reply.get("assembly", ""))
 
     def _complaint(self, reply: dict[str, Any], arch: str) -> str:
         log = reply["log"] or f"the compiler gave error {reply['status']} and no log: it may be too old for {arch}"
@@ -149,14 +159,16 @@ class Toolchain(NamedTuple):
         # hipRTC needs others of ROCm's libraries, which lie beside it.
         search = os.pathsep.join(filter(None, [os.path.dirname(self.library), os.environ.get("LD_LIBRARY_PATH")]))
         try:
-            done = subprocess.run(
-                [sys.executable, "-I", "-S", rtc.__file__],
-                input=json.dumps(request),
-                capture_output=True,
-                errors="replace",
-                env={**os.environ, "LD_LIBRARY_PATH": search, "CUDA_CACHE_DISABLE": "1"},
-                timeout=COMPILE_TIMEOUT_S,
-            )
+            with tempfile.TemporaryDirectory() as folder:
+                done = subprocess.run(
+                    [sys.executable, "-I", "-S", rtc.__file__],
+                    input=json.dumps(request),
+                    capture_output=True,
+                    errors="replace",
+                    env={**os.environ, "LD_LIBRARY_PATH": search, "CUDA_CACHE_DISABLE": "1"},
+                    timeout=COMPILE_TIMEOUT_S,
+                    cwd=folder,
+                )
         except subprocess.TimeoutExpired:
             raise CompileError(f"the compiler did not finish within {COMPILE_TIMEOUT_S} s") from None
         if done.returncode:

@@ -46,6 +46,7 @@ def rccl_reduce_copy(sources: int = 2, destinations: int = 1, op: str = "sum") -
     name = kernel_name("UNROLL", op, np.dtype(np.float32), sources, destinations)
     inputs = [f"source{i}" for i in range(sources)]
     outputs = [f"destination{i}" for i in range(destinations)]
+    item_bytes = 4 * (sources + destinations)
     as_recorded = (sources, destinations, op) == (2, 1, "sum")
 
     def expected(c: Config) -> NDArray[np.float32]:
@@ -71,7 +72,8 @@ def rccl_reduce_copy(sources: int = 2, destinations: int = 1, op: str = "sum") -
             "wave_size": USUAL_VALUES["wave_size"],
         },
         constraints={"a block must be whole waves": lambda c: c.block_size % c.wave_size == 0},
-        metrics={"gb_per_s": lambda c: (sources + destinations) * 4e-3 * c.n / c.time_us},
+        bytes_moved=lambda c: item_bytes * c.n,
+        metrics={"gb_per_s": lambda c: item_bytes * c.n / c.time_us / 1e3},
         title="RCCL reduce-copy",
         recording="rccl" if as_recorded else None,
     )

@@ -17,7 +17,7 @@ _ADDENDS = np.array([-2, -1, 1, 2], np.float32)
 def reduction(n: int | None = None) -> Workload:
     """A workload that sums an array of float32, with the knobs `blocks_per_cu`, `block_size` and `wave_size`.
 
-    Its rows have a column `gb_per_s`.
+    Its rows have a column `gb_per_s`, and give their share of the device's limit.
 
     Args:
         n: The number of elements. By default 2**24, or 2**15 on a small device such as the emulator.
@@ -45,6 +45,7 @@ def reduction(n: int | None = None) -> Workload:
             "wave_size": [32, 64],
         },
         constraints={"a block must be whole waves": lambda c: c.block_size % c.wave_size == 0},
+        bytes_moved=lambda c: 4 * c.n,
         metrics={"gb_per_s": lambda c: 4e-3 * c.n / c.time_us},
         title="sum reduction",
         recording=None if n else "reduction",

@@ -1,0 +1,1 @@
+"""Whether a kernel is good: beside its device's limits, and beside other versions of it."""
