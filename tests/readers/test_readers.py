@@ -49,6 +49,8 @@ def read(tmp_path):
         ("mi300x-x4", 4, ("gfx942", 304, 304, 64)),
         ("rx7900xtx", 1, ("gfx1100", 96, 48, 32)),
         ("rx6700xt", 1, ("gfx1030", 40, 20, 32)),
+        ("strix-halo", 1, ("gfx1151", 40, 20, 32)),
+        ("vega20-x8", 8, ("gfx906", 60, 60, 64)),
     ],
 )
 def test_real_rocminfo_output(shared, name, count, device):

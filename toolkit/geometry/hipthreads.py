@@ -60,7 +60,7 @@ def _multiprocessors(device: DeviceSpec, env: Mapping[str, str]) -> tuple[int, l
     warnings = not_modelled(env, CU_MASKS) if device.vendor == "amd" else []
     text = env.get(_WGP_MODE) if has_wgps(device.arch) else None
     # HIP takes a switch to be on if it is `true`, or begins with a number other than 0.
-    if text is None or re.match(r"true\Z|\s*[+-]?0*[1-9]", str(text)):
+    if text in (None, "") or re.match(r"true\Z|\s*[+-]?0*[1-9]", str(text)):
         return device.count(wgps=True), warnings
     return device.count(), [*warnings, f"{_WGP_MODE}={text!r} makes HIP count CUs, so the setting is for each CU"]
 

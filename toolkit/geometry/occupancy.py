@@ -228,13 +228,14 @@ def _smallest_cut(demand: Demand, field: str, limiter: str, blocks: int) -> int 
     return cut if cut <= now else None
 
 
-def _next_step(found: Occupancy) -> str:
+def _cut_down(found: Occupancy) -> tuple[Occupancy | None, str]:
+    """The occupancy after the smallest cuts that fit one more block, and those cuts; or None, and why not."""
     demand = found.demand
     amd = demand.arch in AMD_TARGETS
     if "block_size" in found.limiters:
-        return f"a block has at most {MAX_BLOCK_SIZE} threads"
+        return None, f"a block has at most {MAX_BLOCK_SIZE} threads"
     if found.fraction == 1:
-        return f"every wave slot of the {found.unit} is full"
+        return None, f"every wave slot of the {found.unit} is full"
     demand = demand._replace(shared_bytes=demand.shared_bytes + demand.dynamic_shared_bytes, dynamic_shared_bytes=0)
     remedies = {
         "registers": ("registers", "VGPRs" if amd else "registers"),
@@ -247,17 +248,28 @@ def _next_step(found: Occupancy) -> str:
     for limiter in found.limiters:
         if limiter not in remedies:
             better = "another" if limiter in ("waves", "warps") else "a larger"
-            return f"only {better} block size can help: the {found.unit} is at its limit on {limiter}"
+            return None, f"only {better} block size can help: the {found.unit} is at its limit on {limiter}"
         field, noun = remedies[limiter]
         cut = _smallest_cut(demand, field, limiter, found.blocks_per_unit + 1)
         if cut is None:
-            return f"cutting {noun} alone cannot fit another block"
+            return None, f"cutting {noun} alone cannot fit another block"
         demand = demand._replace(**{field: getattr(demand, field) - cut})
         cuts.append(f"{cut} fewer {noun}")
-    after = _solve(demand)
+    return _solve(demand), " and ".join(cuts)
+
+
+def with_one_more_block(found: Occupancy) -> Occupancy | None:
+    """What `next_step` leads to, if it is a cut."""
+    return _cut_down(found)[0]
+
+
+def _next_step(found: Occupancy) -> str:
+    after, cuts = _cut_down(found)
+    if after is None:
+        return cuts
     blocks = "1 block" if after.blocks_per_unit == 1 else f"{after.blocks_per_unit} blocks"
     return (
-        f"{' and '.join(cuts)} gives {blocks} ({after.waves_per_unit} waves) "
+        f"{cuts} gives {blocks} ({after.waves_per_unit} waves) "
         f"per {found.unit}, up from {found.blocks_per_unit} ({found.waves_per_unit})"
     )
 

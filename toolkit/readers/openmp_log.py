@@ -1,16 +1,17 @@
 """The launches in `LIBOMPTARGET_KERNEL_TRACE` and `LIBOMPTARGET_INFO` output, amid a program's own."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .launches import FilePath, as_launches
+from .files import FilePath, open_text, plain_file
+from .launches import OPENMP, as_launches
 
 Fields = dict[str, Any]
 Grid = tuple[int, int, int]  # the device, the blocks and the block size, by which one launch's lines are matched
@@ -91,16 +92,16 @@ def _parse(kind: int, line: str) -> Line:
     if not (grid_is_possible and figures_fit):
         raise ValueError("has a number that no launch can have")
     # The log gives the code object's count, which has the AGPRs in it.
-    if fields.get("agprs") and fields.get("registers", 0) > fields["agprs"]:
+    if fields.get("agprs") and fields.get("registers", 0) >= fields["agprs"]:
         fields["registers"] -= fields["agprs"]
     grid = fields["agent"], fields["blocks"], fields["block_size"]
     return kind, grid, fields
 
 
-def _parsed_lines(path: FilePath) -> Iterator[Line]:
+def _parsed_lines(file: Path) -> Iterator[Line]:
     """Those that the runtime wrote."""
-    with open(os.path.expanduser(path), encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(file, 1):
+    with open_text(file) as text:
+        for number, line in enumerate(text, 1):
             if "DEVID:" in line and "SGN:" in line:
                 kind = _TRACE
             elif "info: Launching kernel" in line:
@@ -114,7 +115,7 @@ def _parsed_lines(path: FilePath) -> Iterator[Line]:
             try:
                 parsed = _parse(kind, unnumbered)
             except ValueError as error:
-                raise ValueError(f"{path}, line {number}, {error}: {line.strip()[:200]!r}") from None
+                raise ValueError(f"line {number} {error}: {line.strip()[:200]!r}") from None
             yield parsed
 
 
@@ -142,15 +143,16 @@ def _join_lines(lines: Iterable[Line]) -> list[Fields]:
     return launches
 
 
-def _table(launches: list[Fields]) -> pd.DataFrame:
+def launches_in_log(file: Path) -> pd.DataFrame:
     """Converts each distinct launch once, since a long log repeats a few."""
+    launches = _join_lines(_parsed_lines(file))
     ids = list(map(id, launches))
     distinct = dict(zip(ids, launches, strict=True))
     columns = ["kernel", "blocks", "block_size", "agent", "mode", *_FIGURES]
     types = {"kernel": "category", "agent": int} | dict.fromkeys(_FIGURES, "Int64")
     table = pd.DataFrame(distinct.values(), columns=columns, dtype=object).astype(types)
-    by_id = as_launches(table).set_axis(list(distinct))
-    return by_id.loc[np.array(ids)].reset_index(drop=True)
+    by_id = as_launches(table, profiler=OPENMP).set_axis(list(distinct))
+    return by_id.loc[np.array(ids, np.int64)].reset_index(drop=True)
 
 
 def read_openmp_log(path: FilePath) -> pd.DataFrame:
@@ -160,16 +162,15 @@ def read_openmp_log(path: FilePath) -> pd.DataFrame:
 
     Args:
         path: A file of the program's stderr, run with `LIBOMPTARGET_KERNEL_TRACE=1` or `LIBOMPTARGET_INFO=16`.
-            The program's own output may be mixed in.
+            The program's own output may be mixed in. It may be gzipped.
 
     Example:
         >>> launches = tk.read_openmp_log(tk.data_path("examples", "openmp.log"))
         >>> launches.loc[0, ["trip_count", "blocks", "block_size"]].astype(int).tolist()
         [9001, 36, 256]
     """
-    launches = _join_lines(_parsed_lines(path))
-    if not launches:
-        raise ValueError(
-            f"{path} has no launch in UTF-8: keep stderr, with LIBOMPTARGET_KERNEL_TRACE=1 or LIBOMPTARGET_INFO=16"
-        )
-    return _table(launches)
+    with plain_file(path) as file:
+        launches = launches_in_log(file)
+        if launches.empty:
+            raise ValueError("it has no launch: keep stderr, with LIBOMPTARGET_KERNEL_TRACE=1 or LIBOMPTARGET_INFO=16")
+    return launches

@@ -3,7 +3,7 @@
 import re
 
 from ..geometry.device import DeviceSpec
-from .launches import FilePath, open_text
+from .files import FilePath, open_text, plain_file
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _AGENT = re.compile(r"^[^\w\n]*Agent\s+(\d+)\s*$", re.MULTILINE)
@@ -43,10 +43,11 @@ def read_rocminfo(path: FilePath) -> list[DeviceSpec]:
         >>> tk.read_rocminfo(tk.data_path("examples", "rocminfo.txt"))[0].arch
         'gfx942'
     """
-    text = _COLOUR.sub("", open_text(path)).replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
+    with plain_file(path) as file, open_text(file) as opened:
+        text = _COLOUR.sub("", opened.read()).replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
     _, *parts = _AGENT.split(text)
     if not parts:
-        raise ValueError(f"{path} is not rocminfo output in UTF-8: it has no `Agent 1` section")
+        raise ValueError(f"{path} is not rocminfo output: it has no `Agent 1` section")
     gpus = []
     for number, agent in zip(parts[::2], parts[1::2], strict=True):
         try:

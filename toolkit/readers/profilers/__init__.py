@@ -1,0 +1,1 @@
+"""Each profiler's files as a table of launches."""
