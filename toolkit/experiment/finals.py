@@ -20,8 +20,8 @@ _BY_TIME = Objective("time_us")
 
 
 def is_race(session: Session) -> bool:
-    """Not on the emulator, whose times mean nothing."""
-    return session.job.can_race and session.machine.backend != "emulator"
+    """Not on the emulator, whose times mean nothing, nor with energy, which makes no row brief."""
+    return session.job.can_race and not session.settings.energy and session.machine.backend != "emulator"
 
 
 def time_briefly(session: Session, config: Knobs, rows: float) -> None:

@@ -24,6 +24,7 @@ from ..worker.compiling import POOL, Compile
 from ..worker.data.snapshots import digest_of
 from ..worker.handle import Worker
 from ..worker.machine import Machine, Settings
+from ..worker.measuring.energy import RequireSensor
 from ..worker.measuring.observers import Observer
 from ..worker.sampling import PRECISION_US
 from .queues import Queue, cluster_queues, local_queue
@@ -37,6 +38,7 @@ class RunOptions(NamedTuple):
     precision_us: float = PRECISION_US
     store: StorePath | None = None
     client: Any = None
+    energy: bool = False
 
 
 _USUAL = RunOptions()._asdict()
@@ -55,13 +57,22 @@ def refuse_as_knobs(job: Job, options: list[str]) -> None:
 def store_key(job: Job, config: Knobs, machine: Machine, settings: Settings) -> str:
     """Covers all that can change a row."""
     where = machine.columns(), machine.device, machine.variables
-    how = settings.cache, settings.precision_us, __version__, code_digest("geometry", "runtime", "worker", "jobs")
+    code = __version__, code_digest("geometry", "runtime", "worker", "jobs")
+    how = settings.cache, settings.precision_us, settings.energy, code
     return digest_of(job.title, sorted(config.items()), job.fingerprint(config, machine), where, how)
 
 
 def _machine_of(session: str, job: Job, worker: Worker, stop: threading.Event | None) -> Machine:
     worker.work_for(session)
     return worker.machine()
+
+
+def _require_sensor(job: Job, worker: Worker, stop: threading.Event | None) -> None:
+    if worker.machine().device is None:
+        raise ValueError(
+            "energy=True is for a Workload or a Function: a program's launches cannot be looped from outside"
+        )
+    worker.call(RequireSensor())
 
 
 class Session:
@@ -75,7 +86,9 @@ class Session:
         refuse_as_knobs(job, [name for name, given in options._asdict().items() if given != _USUAL[name]])
         job.refresh()
         self.job, self.token = job, uuid.uuid4().hex
-        self.settings = Settings(timeout_s, options.cache, options.precision_us, observers=observers)
+        self.settings = Settings(
+            timeout_s, options.cache, options.precision_us, observers=observers, energy=options.energy
+        )
         self.stop = threading.Event()
         self.store = None if options.store is None else Store(options.store)
         self.cluster = None if options.client is None else cluster_queues(job, options.client)
@@ -86,6 +99,8 @@ class Session:
         self.brief_problems: set[Problem] = set()  # whose rows are timed briefly
         first = self.cluster[0] if self.cluster else local_queue(job)
         self.machine = first(partial(_machine_of, self.token)).result()
+        if options.energy:
+            first(_require_sensor).result()
 
     def problem_of(self, config: Knobs) -> Problem:
         """Times compare only among configurations that do the same work."""

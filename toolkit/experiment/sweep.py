@@ -50,6 +50,7 @@ def measure(
     precision_us: float = PRECISION_US,
     store: StorePath | None = None,
     client: Any = None,
+    energy: bool = False,
     **knobs: Any,
 ) -> pd.Series:
     """Check and time one configuration, and give its row.
@@ -61,13 +62,14 @@ def measure(
         precision_us: The standard error to sample down to; 0.05 by default, which above 5 µs means 1%.
         store: A file that each row is saved in as it finishes, and whose rows are reused.
         client: A Dask client to run on.
+        energy: Whether to add `joules`, `watts` and the clocks, which takes 1 to 3 s a row; False by default.
         **knobs: One value for each, such as `block_size=256`. Those left out take their defaults.
 
     Example:
         >>> tk.measure(tk.reduction(1000), blocks_per_cu=2).status
         'ok'
     """
-    session = Session(job, RunOptions(timeout, cache, precision_us, store, client))
+    session = Session(job, RunOptions(timeout, cache, precision_us, store, client, energy))
     return pd.Series(_one_row(session, knobs), dtype=object)
 
 
@@ -101,6 +103,7 @@ def sweep(
     precision_us: float = PRECISION_US,
     store: StorePath | None = None,
     client: Any = None,
+    energy: bool = False,
     **knobs: Any,
 ) -> pd.DataFrame:
     """A row for every combination of `knobs`, or with none given, of the job's own.
@@ -116,13 +119,14 @@ def sweep(
             With a smaller one, every row is sampled down to it.
         store: A file that each row is saved in as it finishes, and whose rows are reused.
         client: A Dask client to run on.
+        energy: Whether to add `joules`, `watts` and the clocks, which takes 1 to 3 s a row; False by default.
         **knobs: A list of values for each, or one value, or `...` for the declared values.
 
     Example:
         >>> len(tk.sweep(tk.reduction(1000), blocks_per_cu=[1, 2], block_size=[64, 128]))
         4
     """
-    session = Session(job, RunOptions(timeout, cache, precision_us, store, client))
+    session = Session(job, RunOptions(timeout, cache, precision_us, store, client, energy))
     listed = [{}] if points is None else [_checked(job, point) for point in points]
     has_only_points = points is not None and not knobs
     combinations = [{}] if has_only_points else points_of(job, knobs, None if points else session.machine)
@@ -151,6 +155,7 @@ def tune(
     precision_us: float = PRECISION_US,
     store: StorePath | None = None,
     client: Any = None,
+    energy: bool = False,
     **knobs: Any,
 ) -> pd.DataFrame:
     """Like `sweep`, but it measures only some configurations, chosen by `search`, and lists them in order.
@@ -169,6 +174,7 @@ def tune(
             With a smaller one, every row is sampled down to it.
         store: A file that each row is saved in as it finishes, and whose rows are reused.
         client: A Dask client to run on.
+        energy: Whether to add `joules`, `watts` and the clocks, which takes 1 to 3 s a row; False by default.
         **knobs: A list of values for each, or one value, or `...` for the declared values.
 
     Example:
@@ -176,7 +182,7 @@ def tune(
         5
     """
     start = time.monotonic()
-    session = Session(job, RunOptions(timeout, cache, precision_us, store, client))
+    session = Session(job, RunOptions(timeout, cache, precision_us, store, client, energy))
     own_options = {"budget": budget, "seconds": seconds, "seed": seed, "objective": objective}
     refuse_as_knobs(job, [name for name, given in own_options.items() if given is not None])
     if seconds is not None and not (isinstance(seconds, Real) and 0 < seconds < inf):

@@ -4,18 +4,19 @@ import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from math import prod
+from math import isnan, prod
 from typing import Any, Generic, TypeVar
 
 from ..geometry.device import DeviceSpec
 from ..geometry.validate import extent
-from ..results.rows import COLUMNS, LIMIT_COLUMNS, Row
+from ..results.rows import COLUMNS, ENERGY_COLUMNS, LIMIT_COLUMNS, Row
 from ..runtime.errors import Crashed, Infeasible, TimedOut, Wrong
 from ..worker.data.config import Config
 from ..worker.data.functions import freeze_functions
 from ..worker.handle import Worker
 from ..worker.machine import Machine, Settings
 from ..worker.measuring.checks import FunctionFailed
+from ..worker.measuring.energy import with_energy
 from ..worker.measuring.measurement import Measure, Measured, Relaunching
 from ..worker.measuring.setup import Setup
 from .constraints import Constraints
@@ -67,9 +68,9 @@ class CheckedJob(Job, Generic[OwnSetup]):
         if functions:
             self._inputs.functions = freeze_functions(functions)
 
-    def _empty_columns(self, knobs: Iterable[str]) -> Row:
+    def _empty_columns(self, knobs: Iterable[str], energy: bool = False) -> Row:
         """Those that only some jobs' rows have. It raises if the job has another use for one's name."""
-        names = LIMIT_COLUMNS if self._inputs.work else ()
+        names = [*(LIMIT_COLUMNS if self._inputs.work else ()), *(ENERGY_COLUMNS if energy else ())]
         for name in (*knobs, *self._metric_names):
             if name in names:
                 raise ValueError(f"a knob or a metric cannot be called {name} here, because these rows use that name")
@@ -120,6 +121,7 @@ class CheckedJob(Job, Generic[OwnSetup]):
 
         def measure(may_relaunch: bool) -> Measured:
             request = self._request(replace(setup, may_relaunch=may_relaunch), settings, device)
+            request = with_energy(request) if settings.energy else request
             return worker.call(request, settings.timeout_s, stop, note)
 
         try:
@@ -136,7 +138,7 @@ class CheckedJob(Job, Generic[OwnSetup]):
     ) -> None:
         device = worker.machine().gpu
         row |= {"checked": self._inputs.is_checked, "cache": settings.cache, "version_id": self._version_id}
-        row |= self._empty_columns(config)
+        row |= self._empty_columns(config, settings.energy)
         setup, work = self._setup(config, device), self._inputs.work
         amounts = work.amounts(setup) if work else None
         problem = problem_knobs(self._inputs, config, setup)
@@ -153,5 +155,9 @@ class CheckedJob(Job, Generic[OwnSetup]):
         if setup.config["size"] is not None:
             row["items_per_s"] = prod(extent("size", setup.config["size"], 0)) / time_us * 1e6
         row |= measured.columns
+        if settings.energy and isnan(row["joules"]):
+            row["reason"] = "; ".join(
+                [*measured.notes, "its energy is too small to tell from that of the loop around it"]
+            )
         if amounts:
             row |= work.columns(amounts, time_us, settings.cache, worker)

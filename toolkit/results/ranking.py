@@ -1,6 +1,6 @@
 """The one rule that says which row is best, for `best`, `leaders`, `advice`, `tune`, the explorer and the charts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import isnan, nan
 from numbers import Real
@@ -11,17 +11,24 @@ import pandas as pd
 
 from ..geometry.validate import near_misses, one_of
 from .problems import chosen, require_one_problem
-from .rows import IMITATED_WAVE_MODES, Row, names_in, plain
+from .rows import ENERGY_COLUMNS, IMITATED_WAVE_MODES, Row, names_in, plain
 
 # Two runs of one configuration differ by about this much, however steady each is within itself.
 LEAST_NOISE = 0.005
 # A GPU reports short times in steps, of about twice this on an H100.
 LEAST_SPREAD_US = 0.12
-_RANKED_BY = ("status", "backend", "reference", "noise", "timer", "time_us", "figure", "goal")
+# Two readings of energy differ by more than two times do.
+LEAST_ENERGY_NOISE = 0.015
+_RANKED_BY = ("memory_clock_mhz", "status", "backend", "reference", "noise", "timer", "time_us", "figure", "goal")
 
 
 class DisagreementError(ValueError):
     """Rows that were checked against nothing but each other give different answers."""
+
+
+def _no_column(name: str, known: Iterable[Any]) -> ValueError:
+    hint = " Measure with energy=True." if name in ENERGY_COLUMNS else near_misses(str(name), map(str, known))
+    return ValueError(f"objective={name!r} is not a column.{hint}")
 
 
 @dataclass(frozen=True)
@@ -54,7 +61,7 @@ class Objective:
             return nan
         column = self.column_for(row)
         if column not in row:
-            raise ValueError(f"objective={column!r} is not a column.{near_misses(column, map(str, row))}")
+            raise _no_column(column, row)
         value = plain(row[column])
         if value is not None and not isinstance(value, Real):
             raise TypeError(f"objective={column!r} must be a column of numbers, but holds {value!r}")
@@ -69,7 +76,9 @@ class Objective:
         column = self.column_for(row)
         if column != "time_us" and isinstance(plain(row[column]), int):
             return 0.0
-        spread = abs(self.value(row)) * max(plain(row.get("noise")) or 0, LEAST_NOISE)
+        is_sensed = column in ("joules", "watts") and "memory_clock_mhz" in row  # and not a metric of that name
+        least_noise = LEAST_ENERGY_NOISE if is_sensed else LEAST_NOISE
+        spread = abs(self.value(row)) * max(plain(row.get("noise")) or 0, least_noise)
         is_stepped = column == "time_us" and plain(row.get("timer")) == "gated events"
         return max(spread, LEAST_SPREAD_US) if is_stepped else spread
 
@@ -99,8 +108,7 @@ def leading(rows: Sequence[Row], objective: Objective) -> list[int]:
 def rows_to_rank(table: pd.DataFrame, objective: Objective) -> list[Row]:
     """A table's rows, with only the columns that the rule reads."""
     if objective.column is not None and objective.column not in table:
-        suggestion = near_misses(str(objective.column), map(str, table))
-        raise ValueError(f"objective={objective.column!r} is not a column.{suggestion}")
+        raise _no_column(objective.column, table)
     return table[[name for name in table if name in (*_RANKED_BY, objective.column)]].to_dict("records")
 
 

@@ -24,9 +24,10 @@ COLUMNS = (
 )
 # Only the rows that asked for these have them, so that any other job may use their names.
 LIMIT_COLUMNS = ("bytes_per_s", "flops_per_s", "flop_type", "limit_name", "limit_per_s", "limit_share")
+ENERGY_COLUMNS = ("joules", "watts", "clock_mhz", "memory_clock_mhz")
 ID_LETTERS = 8  # of a digest, in `problem_id` and `version_id`
 _REAL_COLUMNS = ("time_us", "noise", "first_pass_us", "items_per_s", "occupancy", "resident_blocks_per_cu", "offset_us")
-_OPTIONAL_REAL_COLUMNS = ("bytes_per_s", "flops_per_s", "limit_per_s", "limit_share")
+_OPTIONAL_REAL_COLUMNS = ("bytes_per_s", "flops_per_s", "limit_per_s", "limit_share", *ENERGY_COLUMNS)
 
 
 def plain(value: Any) -> Any:

@@ -52,9 +52,12 @@ class Settings:
     compile_failure: KernelError | None = None  # met when the configuration was compiled ahead
     observers: "tuple[Observer, ...]" = ()
     precedent: tuple[str, dict[str, Any]] | None = None  # the `reference` and knobs of an earlier row of the problem
+    energy: bool = False
 
     def __post_init__(self) -> None:
         one_of("cache", self.cache, ("warm", "cold"))
+        if not isinstance(self.energy, bool):
+            raise TypeError(f"energy={self.energy!r} must be True or False")
         if not isinstance(self.precision_us, Real) or not 0 < self.precision_us < inf:
             raise ValueError(f"precision_us={self.precision_us!r} must be above 0")
         if not isinstance(self.timeout_s, Real) or not 0 < self.timeout_s <= 10**6:

@@ -106,6 +106,7 @@ class _Survey:
 def measure_limits(runner: DeviceRunner, timer: GpuTimer) -> Limits:
     """Raises a `KernelError` that says why there are none."""
     backend = runner.backend
+    runner.require_full_clocks()  # which also asks anew, for the check at the end
     kernels = backend.compile(limits_variant(dispatch(backend.device, None)))
     with runner.lock(), backend.faults_as_errors():
         try:
@@ -114,8 +115,7 @@ def measure_limits(runner: DeviceRunner, timer: GpuTimer) -> Limits:
             raise Infeasible("too little of the device's memory is free to measure its limits") from None
         backend.release_memory()
         time.sleep(AFTER_FREEING_S)
-    if cause := runner.throttle_cause():
-        raise Disturbed(f"the GPU's clocks were slowed by {cause}: measure again when it has recovered")
+    runner.require_full_clocks()
     return limits
 
 

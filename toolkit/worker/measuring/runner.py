@@ -8,11 +8,13 @@ from ...runtime.choice import select_backend
 from ...runtime.gpu import Gpu
 from ...runtime.service import Service
 from ...runtime.timing import gpu_lock
+from ...runtime.timing.sensors import Sensors
 from ...runtime.timing.throttling import Throttling
 from ...runtime.timing.timers import GpuTimer, HostTimer
 from ..channel import Channel
 from ..machine import Machine
 from ..runner import Runner
+from .disturbance import Disturbed
 from .uploads import Uploads
 
 
@@ -30,6 +32,7 @@ class DeviceRunner(Runner):
         # A context in which no other worker on this machine uses the device.
         self.lock: Callable[[], AbstractContextManager[None]] = nullcontext
         self.throttle_cause: Callable[[], str] = str
+        self.sensors: Sensors | None = None  # once a row has asked for energy
         if isinstance(backend, Gpu):
             self.throttle_cause = Throttling(backend.device.vendor, backend.bus_id).cause
             self.lock = partial(gpu_lock.one_gpu, backend.bus_id, partial(channel.enter, "waiting"))
@@ -45,6 +48,10 @@ class DeviceRunner(Runner):
             backend.max_shared_bytes,
             backend.compiler,
         )
+
+    def require_full_clocks(self) -> None:
+        if cause := self.throttle_cause():
+            raise Disturbed(f"the GPU's clocks were slowed by {cause}: measure again when it has recovered")
 
     def keep_only(self, tokens: set[str]) -> None:
         self.uploads.keep_only(tokens)
