@@ -25,7 +25,7 @@ def main():
     for one, other in zip(first[:3].itertuples(), second[:3].itertuples(), strict=True):
         name = one.limit_name
         report(name, one.limit_per_s / 1e12, "T/s", at_least=targets.get(name), again=other.limit_per_s / 1e12)
-    for n in (2**22, 2**23, 2**24, 2**27):
+    for n in (2**22, 2**23, 2**24, 2**26):
         share(f"a sum of {n}", tk.reduction(n), blocks_per_cu=8, block_size=256)
     share("reduce-copy", tk.rccl_reduce_copy(), channels=128, block_size=512)
     if installed("torch"):

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import toolkit as tk
+from toolkit.experiment.session import RunOptions, Session
 from toolkit.jobs.work import Work
 from toolkit.results.limits import Amounts, Limits, limit_sentence, nearest_limit, rates
 from toolkit.results.rows import LIMIT_COLUMNS
@@ -143,6 +144,15 @@ def test_limits_are_kept_by_device_and_driver_but_never_from_beside_another_proc
     assert (names(Work(3e8)), names(Work(3e8)), len(surveys)) == (["memory"] * 2, ["memory"] * 2, 3)
     assert limits.kept_limits(MACHINE) == LIMITS
     assert limits.kept_limits(MACHINE._replace(driver="driver 2")) is None
+
+
+@pytest.mark.parametrize("kept", [None, LIMITS])
+def test_a_stored_row_without_a_share_is_reused_until_the_limits_are_known(kept, saxpy, tmp_path, monkeypatch):
+    session = Session(saxpy(bytes_moved=1), RunOptions(store=tmp_path / "rows"))
+    (config,) = session.configs([{}])
+    session.store.add(session.key_of(config), row_of(100, 1, limits=None, reason=""), 10)
+    monkeypatch.setattr("toolkit.experiment.session.kept_limits", lambda machine: kept)
+    assert (session.saved(config) is None) == (kept is not None)
 
 
 @pytest.mark.gpu

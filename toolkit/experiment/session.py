@@ -25,6 +25,7 @@ from ..worker.data.snapshots import digest_of
 from ..worker.handle import Worker
 from ..worker.machine import Machine, Settings
 from ..worker.measuring.energy import RequireSensor
+from ..worker.measuring.limits import kept_limits
 from ..worker.measuring.observers import Observer
 from ..worker.sampling import PRECISION_US
 from .queues import Queue, cluster_queues, local_queue
@@ -140,9 +141,10 @@ class Session:
         return store_key(self.job, config, self.machine, self.settings)
 
     def saved(self, config: Knobs) -> Row | None:
-        """A row that was stored when the device's limits could not be measured is given another try."""
+        """A row that was stored without the device's limits is measured again once they are known."""
         row = self.store.reusable(self.key_of(config), self.settings.timeout_s) if self.store else None
-        return None if row and row.get("limit_name") == NOT_MEASURED else row
+        lacks_share = row is not None and row.get("limit_name") == NOT_MEASURED
+        return None if lacks_share and kept_limits(self.machine) else row
 
     def configs(self, points: Iterable[Knobs]) -> list[Knobs]:
         return [self.job.with_defaults(point, self.machine) for point in points]
