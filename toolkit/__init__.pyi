@@ -95,3 +95,10 @@ from .worker.data.config import Config as Config
 from .worker.data.values import Scratch as Scratch
 
 __version__: str
+from .experiment.judging.compare import assert_not_slower as assert_not_slower
+from .experiment.judging.compare import compare as compare
+from .experiment.judging.limits import limits as limits
+from .readers.traces import read_nsys as read_nsys
+from .readers.traces import read_pytorch_trace as read_pytorch_trace
+from .results.limits import limit_sentence as limit_sentence
+from .ui.comparison_chart import comparison_chart as comparison_chart

@@ -61,7 +61,12 @@ def against_kernel_tuner():
                 ours_s=our_s,
                 theirs_s=their_s,
             )
-        report(f"2^{power}, Kernel Tuner warm and unchecked", seconds(partial(theirs, source, data, False)), "s")
+        our_s, their_s = (
+            np.median([seconds(run) for _ in range(9 if power == 20 else 1)])
+            for run in (partial(ours, SAXPY, data), partial(theirs, source, data, False))
+        )
+        what, at_most = f"2^{power}, warm, over Kernel Tuner's unchecked", 1.5 if power == 20 else None
+        report(what, our_s / their_s, "x", at_most, ours_s=our_s, theirs_s=their_s)
 
 
 def recovery():

@@ -14,7 +14,7 @@ import pytest
 import toolkit as tk
 from toolkit.experiment.loop import run_points
 from toolkit.experiment.session import RunOptions, Session
-from toolkit.worker.channel import Channel
+from toolkit.worker.channel import PIECE_BYTES, Channel
 from toolkit.worker.data.snapshots import Snapshot
 from toolkit.worker.handle import worker_for
 from toolkit.worker.kernel.runner import KernelRunner
@@ -120,9 +120,17 @@ def test_data_goes_up_once(saxpy, monkeypatch):
     assert len(sent) == len(set(sent)) == 9
 
 
+@pytest.mark.parametrize("size_bytes", [0, 1, PIECE_BYTES, 2 * PIECE_BYTES, 9 * PIECE_BYTES + 5])
+def test_data_of_any_length_arrives_whole(size_bytes, rng):
+    x = rng.integers(256, size=size_bytes, dtype=np.uint8)
+    np.testing.assert_array_equal(tk.run(tk.Function(lambda c: None, {"x": x}))[1]["x"], x)
+
+
 def test_uploads_go_when_their_snapshot_does_or_memory_is_short():
-    channel = SimpleNamespace(send=str, enter=str, receive_data=lambda count: np.zeros(count, np.uint8))
-    uploads = Uploads(SimpleNamespace(xp=np, memory_bytes=4 * 250), channel)
+    channel = SimpleNamespace(send=str, enter=str, receive_data=lambda count, take: None)
+    uploads = Uploads(
+        SimpleNamespace(allocate=lambda count: np.empty(count, "u1"), write=None, memory_bytes=4 * 250), channel
+    )
     snapshots = [Snapshot(np.zeros(100, np.uint8)) for _ in range(4)]
     held = [weakref.ref(uploads.array(snapshot)) for snapshot in snapshots]
     uploads.array(snapshots[0])

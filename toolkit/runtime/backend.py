@@ -65,6 +65,10 @@ class Backend(ABC):
     @abstractmethod
     def to_host(self, array: Any) -> np.ndarray[Any, Any]: ...
 
+    def write(self, array: Any, values: np.ndarray[Any, Any]) -> None:
+        """From the host. `values` may be changed as soon as this returns."""
+        array[:] = values
+
     def allow_shared(self, kernel: Kernel, dynamic_bytes: int) -> None:  # noqa: B027
         """Do whatever a launch with this much dynamic LDS needs first."""
 

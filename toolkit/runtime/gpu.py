@@ -96,6 +96,10 @@ class Gpu(Backend):
     def to_host(self, array: Any) -> np.ndarray[Any, Any]:
         return array.get()
 
+    def write(self, array: Any, values: np.ndarray[Any, Any]) -> None:
+        runtime = self.xp.cuda.runtime
+        runtime.memcpy(array.data.ptr, values.ctypes.data, values.nbytes, runtime.memcpyHostToDevice)
+
     def allow_shared(self, kernel: Kernel, dynamic_bytes: int) -> None:
         if self.name == "cuda" and dynamic_bytes:  # CUDA: on HIP this fails, and is not needed
             driver, function = self.xp.cuda.driver, cast(Any, kernel.launch)

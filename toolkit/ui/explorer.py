@@ -17,6 +17,7 @@ from ..jobs.job import Job
 from ..jobs.kernel.knob_rules import USUAL_VALUES
 from ..jobs.kernel.workload import Workload
 from ..jobs.knobs import Knob, declare
+from ..results.limits import limit_sentence
 from ..results.ranking import DisagreementError, Objective, leading
 from ..results.rows import Row, names_in, plain, to_table
 from ..results.store import StorePath, recorded_rows
@@ -65,6 +66,11 @@ def _amount(row: Row) -> str:
     return f"{amount}{noise}, measured on {row['device']}"
 
 
+def _energy(row: Row) -> str:
+    joules = plain(row.get("joules"))
+    return "" if joules is None else f"{joules:.3g} J a run, at {row['watts']:.0f} W."
+
+
 def _verdict(row: Row) -> str:
     """A tick means that something was compared, and the words say what."""
     if row["status"] != "ok":
@@ -74,7 +80,8 @@ def _verdict(row: Row) -> str:
         headline = paragraph(f"✓ {row['compared']}{unchecked}: {_amount(row)}", BEST)
     else:
         headline = paragraph(f"ran, and nothing was compared{unchecked}: {_amount(row)}")
-    return headline + paragraph(f"{row['launch']}\n{row['reason']}".strip())
+    lines = row["launch"], limit_sentence(row), _energy(row), row["reason"]
+    return headline + paragraph("\n".join(filter(None, lines)))
 
 
 class Explorer(widgets.VBox):
@@ -281,6 +288,7 @@ def explore(
     precision_us: float = PRECISION_US,
     store: StorePath | None = None,
     client: Any = None,
+    energy: bool = False,
     **knobs: Any,
 ) -> Explorer:
     """Controls for a job's knobs. Each move reruns, checks and times the job, and updates a chart.
@@ -292,6 +300,7 @@ def explore(
         precision_us: The standard error to sample down to; 0.05 by default, which above 5 µs means 1%.
         store: A file that each row is saved in as it finishes, and whose rows are reused.
         client: A Dask client to run on.
+        energy: Whether to add `joules`, `watts` and the clocks, which takes 1 to 3 s a move; False by default.
         **knobs: A list or a `Knob` for each knob to add, or to give other values.
 
     Example:
@@ -301,4 +310,4 @@ def explore(
         >>> explorer.history.block_size.tolist()[-1]
         64
     """
-    return Explorer(job, knobs, RunOptions(timeout, cache, precision_us, store, client))
+    return Explorer(job, knobs, RunOptions(timeout, cache, precision_us, store, client, energy))

@@ -1,9 +1,12 @@
 """Messages between a process and its worker. A snapshot travels as its token until its data is asked for."""
 
 import io
+import mmap
+import os
 import select
 import socket
 import time
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from types import FunctionType
 from typing import Any
@@ -16,6 +19,7 @@ from .data.snapshots import Snapshot
 from .messages import Entered, Message, Phase
 
 _ANNOUNCE_AGAIN_S = 0.01
+PIECE_BYTES = 2**21  # small enough to stay in the processor's cache
 
 
 def _stub(token: str, layout: Layout) -> Snapshot:
@@ -42,12 +46,17 @@ def packed(message: Message) -> bytes:
 
 
 class Channel:
-    """One end of the sockets between a caller and its worker. Data has its own, so no queued call is in its way."""
+    """One end of the link between a caller and its worker.
 
-    def __init__(self, messages: socket.socket, data: socket.socket) -> None:
-        for end in (messages, data):
+    Data goes through the file `shared`, with turns taken on a socket of its own, so that no queued call is in its way.
+    """
+
+    def __init__(self, messages: socket.socket, turns: socket.socket, shared: int) -> None:
+        self._ends, self._turns = (messages, turns), turns
+        for end in self._ends:
             end.settimeout(None)
-        self._ends, self._socket = (messages, data), data
+        os.ftruncate(shared, 2 * PIECE_BYTES)
+        self._pieces = np.frombuffer(mmap.mmap(shared, 0), np.uint8).reshape(2, PIECE_BYTES)
         self._messages = Connection(messages.dup().detach())
         self._poller = select.poll()
         self._poller.register(messages, select.POLLIN)
@@ -77,18 +86,30 @@ class Channel:
             self.send(Entered(phase, known))
             self._phase, self._entered_at = phase, time.monotonic()
 
-    def send_data(self, snapshot: Snapshot) -> None:
-        self._socket.sendall(snapshot.memory.data)
+    def _await_turn(self) -> None:
+        if not self._turns.recv(1):
+            raise EOFError
 
-    def receive_data(self, data_bytes: int) -> Array:
-        data = np.empty(data_bytes, np.uint8)
-        rest = data.data
-        while rest:
-            count = self._socket.recv_into(rest, 0, socket.MSG_WAITALL)
-            if not count:
-                raise EOFError
-            rest = rest[count:]
-        return data
+    def send_data(self, snapshot: Snapshot) -> None:
+        """A piece at a time, into one half of the shared memory while the worker empties the other."""
+        data = snapshot.memory
+        starts = range(0, len(data), PIECE_BYTES)
+        for number, start in enumerate(starts):
+            if number >= len(self._pieces):
+                self._await_turn()
+            piece = data[start : start + PIECE_BYTES]
+            self._pieces[number % len(self._pieces), : len(piece)] = piece
+            self._turns.sendall(b".")
+        for _ in starts[-len(self._pieces) :]:
+            self._await_turn()
+
+    def receive_data(self, data_bytes: int, take: Callable[[slice, Array], None]) -> None:
+        """`take` is given each piece's place in the whole, and its bytes, which last only until it returns."""
+        for number, start in enumerate(range(0, data_bytes, PIECE_BYTES)):
+            self._await_turn()
+            end = min(start + PIECE_BYTES, data_bytes)
+            take(slice(start, end), self._pieces[number % len(self._pieces), : end - start])
+            self._turns.sendall(b".")
 
     def shut_down(self) -> None:
         """Safe while another thread is sending or receiving, which then fails."""

@@ -26,7 +26,7 @@ COMPILE_TIMEOUT_S = 300
 STOP_GRACE_S = 0.3
 _POLL_S = 0.02
 # The caller's import path, but not its main script.
-_START = "import sys; sys.path[:] = sys.argv[6:]; from toolkit.worker.serve import serve; serve(*sys.argv[1:6])"
+_START = "import sys; sys.path[:] = sys.argv[7:]; from toolkit.worker.serve import serve; serve(*sys.argv[1:7])"
 
 
 class Stop(Protocol):
@@ -79,9 +79,9 @@ class Process:
         self._latest_turn = threading.Lock()  # held until the latest call that was sent is over
         self._adopted: Surroundings | None = None
         ours, theirs = zip(socket.socketpair(), socket.socketpair(), strict=True)
-        self._channel = Channel(*ours)
-        with theirs[0], theirs[1]:
-            descriptors = [end.fileno() for end in theirs]
+        with theirs[0], theirs[1], open(os.memfd_create("toolkit"), "rb") as shared:
+            self._channel = Channel(ours[0], ours[1], shared.fileno())
+            descriptors = [each.fileno() for each in (*theirs, shared)]
             arguments = *descriptors, os.getpid(), runner_name, device_index
             paths = map(os.path.abspath, surroundings.import_paths())
             self._child = subprocess.Popen(

@@ -14,7 +14,7 @@ DROP_FACTOR, DROP_ABOVE_US = 20, 5_000
 # In a brief first pass, this many samples will do if they agree to a share of their time and a timer step.
 BRIEF_SAMPLES, AGREE_SHARE, AGREE_US = 2, 0.03, 0.3
 # One will do if it is this long, and agrees with the checked launch, which also holds the host's cost.
-ONE_SAMPLE_ABOVE_US, HOST_COST_US = 500, 60
+ONE_SAMPLE_ABOVE_US, HOST_COST_US = 250, 60
 
 Take = Callable[[int], list[float]]  # this many more samples
 

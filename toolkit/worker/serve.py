@@ -49,13 +49,14 @@ def _next_call(channel: Channel, runner: Runner) -> Call:
     return call
 
 
-def serve(messages: str, data: str, parent_pid: str, runner_name: str, device_index: str) -> None:
+def serve(messages: str, turns: str, shared: str, parent_pid: str, runner_name: str, device_index: str) -> None:
     """Answer requests until the caller goes. The arguments come from the command line."""
     threading.Thread(target=_exit_with, args=[int(parent_pid)], daemon=True).start()
-    ends = [socket.socket(fileno=int(descriptor)) for descriptor in (messages, data)]
+    ends = [socket.socket(fileno=int(descriptor)) for descriptor in (messages, turns)]
     for end in ends:
         end.set_inheritable(False)
-    channel = Channel(*ends)
+    channel = Channel(ends[0], ends[1], int(shared))
+    os.close(int(shared))
     try:
         runner: Runner = pkgutil.resolve_name(runner_name)(channel, int(device_index))
     except Exception as error:

@@ -1,7 +1,7 @@
 """A workload from the arguments of Kernel Tuner's `tune_kernel`."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice, product
 from math import prod
@@ -72,6 +72,24 @@ def _divisor(given: Any, params: Mapping[str, Any]) -> int:
     return int(_evaluated(given, params))
 
 
+class _Params(Mapping[str, Any]):
+    """A configuration's parameters, each read only when it is asked for, so that a restriction prunes a space."""
+
+    def __init__(self, names: Sequence[str], config: Mapping[str, Any]) -> None:
+        self._names, self._config = names, config
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._names:
+            raise KeyError(name)
+        return self._config[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
 class _Call:
     """The parts of a `tune_kernel` call that are functions of its parameters."""
 
@@ -110,7 +128,7 @@ class _Call:
             return lambda config: given(**self.params(config))
         if set(wanted) <= set(self._names):
             return lambda config: given(**{name: config[name] for name in wanted})
-        return lambda config: given(self.params(config))
+        return lambda config: given(_Params(self._names, config))
 
     def metric(self, metrics: Mapping[str, Any], name: str, config: Config) -> Any:
         """Each sees the time in ms, and the metrics before it."""

@@ -5,6 +5,12 @@
 // A block's record: when it began, where, its number, and then when each of its waves ended.
 enum { START, PLACE, BLOCK, ENDS };
 
+#ifdef TK_EMULATOR
+typedef volatile unsigned long long Word;  // or a wave's lanes, which read different times there, would race
+#else
+typedef unsigned long long Word;
+#endif
+
 struct Log {
   const unsigned long long* records;  // const, so that it is not restored between samples
   unsigned long long blocks;          // with `threads`, what tells this launch from another of the same kernel
@@ -42,24 +48,28 @@ struct Watch {
   }
 
   // Null if this block is not logged. A hash chooses in each group, as a fixed step could meet the same CUs each time.
-  static __device__ __forceinline__ volatile unsigned long long* record() {
+  static __device__ __forceinline__ Word* record() {
     const Log& log = setting;
     const unsigned long long group = block() >> log.shift, mask = (1ull << log.shift) - 1;
     const bool is_chosen = ((block() ^ unsigned(group) * 2654435761u >> 8) & mask) == 0;
     const bool is_this_launch = blockDim.x * blockDim.y * blockDim.z == log.threads &&
                                 (unsigned long long)gridDim.x * gridDim.y * gridDim.z == log.blocks;
     const unsigned words = ENDS + (log.threads + TK_HARDWARE_WAVE_SIZE - 1) / TK_HARDWARE_WAVE_SIZE;
-    return is_chosen && is_this_launch ? (unsigned long long*)log.records + group * words : nullptr;
+    return is_chosen && is_this_launch ? (Word*)log.records + group * words : nullptr;
   }
 
   __device__ __forceinline__ Watch() {
     if (thread() != 0) return;
     const unsigned long long start = tk_now();
-    if (volatile unsigned long long* own = record()) own[START] = start, own[PLACE] = place(), own[BLOCK] = block();
+    if (Word* own = record()) {
+      own[START] = start;
+      own[PLACE] = place();
+      own[BLOCK] = block();
+    }
   }
 
   // Every lane writes, so the one that leaves last is what stays.
   __device__ __forceinline__ ~Watch() {
-    if (volatile unsigned long long* own = record()) own[ENDS + thread() / TK_HARDWARE_WAVE_SIZE] = tk_now();
+    if (Word* own = record()) own[ENDS + thread() / TK_HARDWARE_WAVE_SIZE] = tk_now();
   }
 };

@@ -16,6 +16,7 @@ from .scales import groups_of, scale_at
 _RTOL = {2: 5e-3, 4: 5e-5, 8: 1e-10}
 _BFLOAT16_RTOL = 1.6e-2
 _CHUNK = 2**14
+_FAR_BEYOND = 64  # times the largest group's scale
 
 
 def _fields(dtype: np.dtype[Any], name: str = "", offset: int = 0) -> Iterator[Part]:
@@ -138,6 +139,15 @@ def differing(part: Part, got: Array, want: Array, layout: Layout) -> Iterator[A
             yield found
 
 
+def _plainly_differ(part: Part, got: Array, want: Array, layout: Layout) -> bool:
+    """Whether the first batch has an element that no row's or column's scale could excuse, which are slow to find."""
+    a, b = (memory.reshape(-1, layout.dtype.itemsize)[:_CHUNK] for memory in (got, want))
+    largest_scale = max((scale for _, scale in part.tolerance.groups), default=0.0)
+    return bool(_misses(part, a, b, _FAR_BEYOND * largest_scale).any())
+
+
 def agree(got: Array, want: Array, layout: Layout, parts: tuple[Part, ...]) -> bool:
     """Whether two arrays' memory matches, on the host. The first batch nearly always settles it."""
+    if any(_plainly_differ(part, got, want, layout) for part in parts):
+        return False
     return all(next(differing(part, got, want, layout), None) is None for part in parts)

@@ -1,11 +1,33 @@
 """Where an array's elements lie in its memory."""
 
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 Array = np.ndarray[Any, Any]
+
+
+# Most of a large array's first pass is page faults, which threads can take side by side.
+_THREADS, _LEAST_BYTES_EACH = 8, 2**20
+
+
+def slices_of(length: int, size_bytes: int) -> list[Any]:
+    """One for each thread that an array of this size is worth."""
+    count = max(min(_THREADS, size_bytes // _LEAST_BYTES_EACH, length), 1)
+    return [slice(length * part // count, length * (part + 1) // count) for part in range(count)]
+
+
+_pool = cache(partial(ThreadPoolExecutor, _THREADS, "toolkit-data"))
+os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def side_by_side(work: Callable[[Any], Any], parts: list[Any]) -> list[Any]:
+    return list(_pool().map(work, parts) if len(parts) > 1 else map(work, parts))
 
 
 class Layout(NamedTuple):
@@ -35,7 +57,9 @@ class Layout(NamedTuple):
         """Memory that holds `values`. Gaps and padding are zero, so that equal arrays have equal bytes."""
         has_holes = self.strides is not None or self.dtype.names is not None
         memory = (np.zeros if has_holes else np.empty)(self.size_bytes, np.uint8)
-        self.view(memory)[...] = values
+        array, values = self.view(memory), np.broadcast_to(values, self.shape)
+        parts = slices_of(len(array), memory.nbytes) if array.ndim else [...]
+        side_by_side(lambda part: array.__setitem__(part, values[part]), parts)
         return memory
 
     def subscript(self, element: int) -> str:

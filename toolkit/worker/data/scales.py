@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...runtime.bfloat16 import as_numbers
-from .layout import Array
+from .layout import Array, side_by_side, slices_of
 
 _CHUNK = 2**18
 # Empty octaves that part two groups, however few their values.
@@ -32,6 +32,11 @@ class Group(NamedTuple):
     scale: float
 
 
+def _counts(words: Array) -> Array:
+    chunks = (words[at : at + _CHUNK] for at in range(0, len(words), _CHUNK))
+    return sum((np.bincount(chunk, minlength=2**16) for chunk in chunks), np.zeros(2**16, int))
+
+
 def _census(numbers: Array) -> tuple[Array, Array]:
     """The distinct values, to their leading 16 bits, and how many there are of each. None is 0 or not finite."""
     words = numbers.itemsize // 2
@@ -40,8 +45,8 @@ def _census(numbers: Array) -> tuple[Array, Array]:
     if len(leading) < 2**12:
         seen, counts = np.unique(leading, return_counts=True)
     else:
-        chunks = range(0, len(leading), _CHUNK)
-        every = sum((np.bincount(leading[at : at + _CHUNK], minlength=2**16) for at in chunks), np.zeros(2**16, int))
+        parts = [leading[part] for part in slices_of(len(leading), numbers.nbytes)]
+        every = np.sum(side_by_side(_counts, parts), axis=0)
         seen = np.flatnonzero(every)
         counts = every[seen]
     bits = np.zeros((len(seen), words), np.uint16)

@@ -15,7 +15,7 @@ from ..machine import Settings
 from ..messages import Request
 from ..sampling import Summary, are_enough, briefly, collect, is_hopeless, summarise
 from .checks import Function, require_passes
-from .disturbance import Disturbed, Sampler, undisturbed
+from .disturbance import Sampler, undisturbed
 from .observers import Metrics, Observer
 from .runner import DeviceRunner
 from .setup import Setup
@@ -75,7 +75,7 @@ class Measurement(ABC, Generic[OwnTrial]):
             preparation = self._choose_preparation(trial, first_us)
             times_us = self._sample(trial, preparation, first_us)
             self._verify_again(trial, preparation)
-            self._require_full_clocks()
+            self._runner.require_full_clocks()
             summary = summarise(times_us)
             trial.facts["time_us"] = summary.median
             for observer in self._observers:
@@ -161,10 +161,6 @@ class Measurement(ABC, Generic[OwnTrial]):
         if kept.note:
             self._notes.append(kept.note)
         return kept.times_us
-
-    def _require_full_clocks(self) -> None:
-        if cause := self._runner.throttle_cause():
-            raise Disturbed(f"the GPU's clocks were slowed by {cause}: measure again when it has recovered")
 
 
 @dataclass(frozen=True)

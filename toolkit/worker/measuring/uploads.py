@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from ...runtime.backend import Backend
 from ..channel import Channel
 from ..data.functions import thaw_functions
@@ -18,19 +20,24 @@ class Uploads:
         self._arrays: dict[str, Any] = {}
         self._functions: dict[str, Any] = {}
 
-    def _fetch(self, snapshot: Snapshot) -> Any:
+    def _fetch(self, snapshot: Snapshot, backend: Backend | None) -> Any:
+        """To the device, or with None to the host. The room comes first, as a transfer cannot be called off."""
+        size_bytes = snapshot.layout.size_bytes
         self._channel.enter("waiting")
+        data = backend.allocate(size_bytes) if backend else np.empty(size_bytes, np.uint8)
+        write = backend.write if backend else np.copyto
         self._channel.send(Need(snapshot.token))
-        return self._channel.receive_data(snapshot.layout.size_bytes)
+        self._channel.receive_data(size_bytes, lambda place, piece: write(data[place], piece))
+        return data
 
     def array(self, snapshot: Snapshot) -> Any:
         held = self._arrays.pop(snapshot.token, None)
-        self._arrays[snapshot.token] = self._backend.xp.asarray(self._fetch(snapshot)) if held is None else held
+        self._arrays[snapshot.token] = self._fetch(snapshot, self._backend) if held is None else held
         return self._arrays[snapshot.token]
 
     def functions(self, snapshot: Snapshot) -> dict[str, Any]:
         if snapshot.token not in self._functions:
-            self._functions[snapshot.token] = thaw_functions(self._fetch(snapshot))
+            self._functions[snapshot.token] = thaw_functions(self._fetch(snapshot, None))
         return self._functions[snapshot.token]
 
     def keep_only(self, tokens: Iterable[str]) -> None:

@@ -19,7 +19,7 @@ SMALL_BYTES = 256 * 1024
 ROOMY_SHARE, FAR_BEYOND = 0.25, 4
 # Refilling the whole cache is under 2% of a kernel that takes a microsecond for each this many bytes of it.
 CACHE_BYTES_PER_US = 50_000
-BRIEF_LAXITY = 2  # a brief first pass may be that many times further off, as it only picks who is timed again
+BRIEF_LAXITY = 4  # a brief first pass may be that many times further off, as it only picks who is timed again
 # Two times from cold caches show the same work if they are this close.
 SAME_SHARE, SAME_US = 0.025, 0.25
 UNTIMED_LAUNCHES = 2
