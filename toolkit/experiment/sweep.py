@@ -26,7 +26,7 @@ from .space import allowed_points, by_problem, points_of
 USUAL_BUDGET = 50
 
 
-def _checked(job: Job, knobs: Mapping[str, Any]) -> Knobs:
+def checked_knobs(job: Job, knobs: Mapping[str, Any]) -> Knobs:
     """Knobs with one value each."""
     for name, value in knobs.items():
         if isinstance(value, list | range):
@@ -37,7 +37,7 @@ def _checked(job: Job, knobs: Mapping[str, Any]) -> Knobs:
 
 def _one_row(session: Session, knobs: Mapping[str, Any]) -> Row:
     rows: dict[int, Row] = {}
-    run_points(session, [_checked(session.job, knobs)], rows.__setitem__)
+    run_points(session, [checked_knobs(session.job, knobs)], rows.__setitem__)
     return rows[0]
 
 
@@ -127,7 +127,7 @@ def sweep(
         4
     """
     session = Session(job, RunOptions(timeout, cache, precision_us, store, client, energy))
-    listed = [{}] if points is None else [_checked(job, point) for point in points]
+    listed = [{}] if points is None else [checked_knobs(job, point) for point in points]
     has_only_points = points is not None and not knobs
     combinations = [{}] if has_only_points else points_of(job, knobs, None if points else session.machine)
     rows: dict[int, Row] = {}

@@ -11,7 +11,7 @@ from ...jobs.job import Job
 from ...results.ranking import Objective
 from ...results.rows import ENERGY_COLUMNS, LIMIT_COLUMNS, Row
 from ..session import RunOptions, Session, refuse_as_knobs
-from ..sweep import _checked
+from ..sweep import checked_knobs
 from .ratios import Interval, across_timers, interval
 from .rounds import LEAST_ROUNDS, Version, play
 
@@ -36,7 +36,7 @@ def _versions(versions: Versions, options: RunOptions, by: Objective, knobs: Map
         session = Session(job, options)
         if found:
             session.token = found[0].session.token  # or a worker would start afresh at each turn
-        (config,) = session.configs([_checked(job, {**knobs, **own})])
+        (config,) = session.configs([checked_knobs(job, {**knobs, **own})])
         found.append(Version(name, session, config, by))
     return found
 

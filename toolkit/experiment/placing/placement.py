@@ -18,7 +18,7 @@ from ...worker.data.layout import Array
 from ...worker.kernel.watching import BlockLog
 from ..loop import run_points
 from ..session import RunOptions, Session
-from ..sweep import _checked
+from ..sweep import checked_knobs
 from .causes import EMULATED, Facts, cause_of
 from .figures import figures_of
 from .hardware_ids import cu_columns
@@ -136,7 +136,7 @@ def placement(
         raise ValueError(
             f"launch={launch}, but {job.title}'s launches are numbered 0 to {len(job.planner.launches) - 1}"
         )
-    options, knobs = RunOptions(timeout, cache), _checked(job, knobs)
+    options, knobs = RunOptions(timeout, cache), checked_knobs(job, knobs)
     session, watcher = Session(job, options), Watcher(job, options, launch, MOST_LOG_BYTES)
     watcher.session.compile_ahead(*session.configs([knobs]))
     rows: dict[int, Row] = {}

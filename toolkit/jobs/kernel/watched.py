@@ -7,8 +7,8 @@ import numpy as np
 
 from ...geometry.device import DeviceSpec
 from ...geometry.validate import ceil_div
-from ...runtime.source.watching import SETTING_FIELDS, SETTING_NAME, watched
 from ...runtime.variant import Variant
+from ...runtime.watching import SETTING_FIELDS, SETTING_NAME, watched
 from ...worker.data.values import Scratch
 from ...worker.kernel.plan import Plan
 from ...worker.kernel.watching import ENDS, WatchedMeasurement

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from ...geometry.device import has_wgps
+from .. import watching
 from ..errors import CompileError, Infeasible
 from ..variant import Variant
-from . import watching
 from .complaints import advice_on, missing_headers
 from .declarations import Brace, Declaration, Document
 from .dialect import TAKEN_NAMES, header, headers_for, waits_for_the_grid, without_foreign_assembly

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...runtime.source.watching import SETTING_NAME, unwatched
+from ...runtime.watching import SETTING_NAME, unwatched
 from ..data.layout import Array
 from ..measuring.warming import Preparation
 from .measurement import KernelMeasurement

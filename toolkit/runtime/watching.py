@@ -1,8 +1,8 @@
 """What is added to a unit so that a kernel logs where its blocks run."""
 
-from ..variant import Variant
-from .dialect import header
-from .variables import Variable
+from .source.dialect import header
+from .source.variables import Variable
+from .variant import Variant
 
 # The variable that says where the log is, and its fields, as in watch.h.
 SETTING = Variable("::tk_watch::setting", "_ZN8tk_watch7settingE", initialised=False, is_constant=True, declarations=())
