@@ -78,7 +78,8 @@ def test_a_modules_variables_can_be_written_and_read(cupy, module_of):
 
 @pytest.mark.parametrize(("non_blocking", "overtakes"), [(True, True), (False, False)])
 def test_only_a_non_blocking_stream_overtakes_the_default_one(non_blocking, overtakes, cupy, compiled):
-    wait = compiled("volatile int* y", "for (int poll = 0; poll < 3000000 && !y[0]; poll++) {} y[1] = y[0];")
+    polls = 10**9 if overtakes else 3 * 10**6
+    wait = compiled("volatile int* y", f"for (int poll = 0; poll < {polls} && !y[0]; poll++) {{}} y[1] = y[0];")
     post, y = compiled("int* y", "y[0] = 1;"), cupy.zeros(2, np.int32)
     cupy.cuda.Device().synchronize()
     wait((1,), (1,), (y,))

@@ -43,10 +43,10 @@ Disassembly disassemble(const u8* bytes, const Target& target) {
 
 // Newer compilers use the high halves of RDNA's registers. This LLVM prints v3.h as v131, with a complaint.
 std::string with_high_halves(std::string text) {
-  const std::string complaint = "/*Invalid register, operand has 'VGPR_32_Lo128' register class*/";
-  for (size_t end; (end = text.find(complaint)) != text.npos;) {
-    const size_t start = text.rfind('v', end) + 1;
-    text.replace(start, end + complaint.size() - start, std::to_string(std::atoi(&text[start]) - 128) + ".h");
+  const std::string ending = "_32_Lo128' register class*/";
+  for (size_t at; (at = text.find(ending)) != text.npos;) {
+    const size_t start = text.rfind('v', text.rfind("/*", at)) + 1;
+    text.replace(start, at + ending.size() - start, std::to_string(std::atoi(&text[start]) - 128) + ".h");
   }
   return text;
 }

@@ -11,9 +11,9 @@ using Kind = Allocation::Kind;
 
 namespace {
 
-// A poll of the host's memory takes a few microseconds of real time, as one across a bus does. It is spent asleep,
-// so that a host on a busy CPU still answers before a kernel's polls run out.
-constexpr int POLLS_PER_PAUSE = 32, PAUSE_US = 100;
+// A poll of the host's memory takes about 20 microseconds of real time, where one across a bus takes about one. It is
+// spent asleep, so that a host on a busy CPU still answers before a kernel's polls run out.
+constexpr int POLLS_PER_PAUSE = 8, PAUSE_US = 100;
 
 std::mutex lock;
 std::map<const void*, Allocation, std::greater<>> allocations;
