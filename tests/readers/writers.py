@@ -219,7 +219,7 @@ def pytorch_rocm(path, launches):
 def openmp_log(path, launches):
     rows = (
         f"DEVID:  0 SGN:2 ConstWGSize:256  args: 4 teamsXthrds:({x.blocks:4}X{x.threads:4}) reqd:(   0X   0) "
-        f"lds_usage:{x.lds}B sgpr_count:29 vgpr_count:{x.vgprs} tripcount:{x.threads * x.blocks} rpc:0 "
+        f"lds_usage:{x.lds}B sgpr_count:29 vgpr_count:{x.vgprs} tripcount:{x.start_ns} rpc:0 "
         f"n:{x.name.replace(' ', '_')}\n"
         for x in launches
     )

@@ -69,7 +69,7 @@ def test_a_diagnosis_ranks_kernels_by_time_and_gives_each_its_own_first_finding(
     chart = tk.diagnosis_chart(tk.diagnose(launches, "MI300X"))
     assert chart.data[["name", "time_us", "finding", "verdict"]].values.tolist() == [
         ["1. idle", 9, "300 of 304 CUs get no block", "something to try"],
-        ["2. sound", 1, "", "nothing found"],
+        ["2. sound", 1, "", "unknown"],
     ]
 
 

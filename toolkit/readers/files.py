@@ -20,6 +20,7 @@ MOST_GUNZIPPED_BYTES = 2 * GIB
 # Traces shrink 5 to 50 times, and one line repeated for ever about 300 times. Small files need not keep to this.
 MOST_GZIP_RATIO = 500
 _ALWAYS_GUNZIPPED_BYTES = 64 * 2**20
+_FORECAST_MARGIN = 1.25
 MOST_JSON_BYTES = 4 * GIB  # it is held in memory
 _HEAD_CHARACTERS = 2**20
 _BATCH = 20_000
@@ -28,11 +29,14 @@ _STRING_OR_NOT_FINITE = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*")|-?\b(?:inf|nan|
 
 
 def _gunzip(packed: BinaryIO, plain: BinaryIO) -> None:
+    """Gives up as soon as the start shows that the whole would pass a limit."""
+    packed_bytes = os.fstat(packed.fileno()).st_size
     with gzip.open(packed) as stream:
         while block := stream.read(2**22):
             plain.write(block)
-            is_implausible = plain.tell() > max(_ALWAYS_GUNZIPPED_BYTES, MOST_GZIP_RATIO * packed.tell())
-            if is_implausible or plain.tell() > MOST_GUNZIPPED_BYTES:
+            ratio = plain.tell() / packed.tell()
+            is_set_to_pass = ratio > MOST_GZIP_RATIO or ratio * packed_bytes > _FORECAST_MARGIN * MOST_GUNZIPPED_BYTES
+            if plain.tell() > MOST_GUNZIPPED_BYTES or (plain.tell() > _ALWAYS_GUNZIPPED_BYTES and is_set_to_pass):
                 raise ValueError(
                     f"it expands past the limit for a gzip, of {MOST_GUNZIPPED_BYTES / GIB:g} GiB and "
                     f"{MOST_GZIP_RATIO} times its size. If you trust it, gunzip it first"

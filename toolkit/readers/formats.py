@@ -25,6 +25,7 @@ NSYS_COMMAND = "`nsys profile -o run PROGRAM` and `nsys stats --report cuda_gpu_
 _RECORD_AMD, _RECORD_NVIDIA = f"Record a kernel trace with {ROCPROF_COMMAND}", f"Record a GPU trace with {NSYS_COMMAND}"
 _EXPORT = "Export its GPU trace with `nsys stats --report cuda_gpu_trace --format csv -o run FILE`"
 _BESIDE = "Use the pmc_perf.csv that `rocprof-compute profile -n NAME -- PROGRAM` writes beside it"
+_COLUMNS = "Use the file as the profiler wrote it, with the kernel's name and every side of the grid and the block"
 RECORD_EITHER = f"{_RECORD_AMD}, or on NVIDIA with {NSYS_COMMAND}"
 
 _JSON_KEYS = {
@@ -50,6 +51,7 @@ _NEIGHBOURS = (
     (r'"BeginNs"\s*:', "rocprof v1's timeline", _RECORD_AMD),
     (r"workload_name\W+command|Dispatch_ID\W+Kernel_Name\W+GPU_ID\W*\n", "rocprof-compute's notes on a run", _BESIDE),
     (r"Kernel_Name\W+Count\W+Sum|HBMBw", "one of rocprof-compute's summaries", _BESIDE),
+    (r"(?i)\b(grid_size|workgroup_size|grdx?\b|wgr\b|blkx\b)", "a table that lacks one of a trace's columns", _COLUMNS),
     (r"\APK\x03\x04", "a zip archive or a workbook", "Unpack it, or save it as CSV"),
     (r"(?s)\A\n.{0,4000}\0", "binary, as a Perfetto trace is", RECORD_EITHER),
 )

@@ -37,14 +37,13 @@ _LINES = (
         rf"device\s+(\d+)\s+info: Launching kernel\s+(.+?)\s+with\s+{_EXTENT}\s+blocks\s+and\s+"
         rf"{_EXTENT}\s+threads\s+in\s+(\S+)\s+mode"
     ),
-    re.compile(r"DEVID:\s*(\d+).*?SGN:\s*(\d+).*?teamsXthrds:\(\s*(\d+)X\s*(\d+)\).*?\sn:\s*(\S+)"),
+    re.compile(r"DEVID:\s*(\d+).*?SGN:\s*(\d+).*?teamsXthrds:\(\s*(\d+)X\s*(\d+)\).*\sn:\s*(\S+)"),
     re.compile(r"device\s+(\d+)\s+info: #Args:.*?Teams x Thrds:\s*(\d+)x\s*(\d+)\s.*Spills:\s*\d+/\d+"),
 )
 _FIGURES = {
     name: re.compile(pattern)
     for name, pattern in {
         "max_threads": r"(?:ConstWGSize|MaxFlatWorkGroupSize):\s*(\d+)",
-        "trip_count": r"[Tt]ripcount:?\s*(\d+)",
         "shared_bytes": r"(?:lds_usage|LDS Usage):\s*(\d+)B",
         "scratch_bytes": r"[Ss]cratch:\s*(\d+)B",
         "sgprs": r"(?:sgpr_count|#SGPRs/VGPRs):\s*(\d+)",
@@ -53,19 +52,27 @@ _FIGURES = {
         "spills": r"(?:sgpr_spill_count|Spills):\s*(\d+)(?:/|\s+vgpr_spill_count:)\s*(\d+)",
     }.items()
 }
+_TRIP_COUNT = re.compile(r"ripcount:?\s*(\d+)")  # a pattern that starts with plain text is far quicker to find
+_IMPOSSIBLE = "has a number that no launch can have"
 _LAUNCH_ID = re.compile(r"LaunchId:\s*\d+")
 
 
 def _total(extent: str) -> int:
-    return prod(map(int, re.findall(r"\d+", extent)))
+    return int(extent) if extent.isdecimal() else prod(map(int, re.findall(r"\d+", extent)))
 
 
+@lru_cache(maxsize=4096)
 def _figures(line: str) -> Fields:
-    """Those that the line gives. Spills are the sum of two counts, of SGPRs and VGPRs."""
+    """Those of the kernel that the line gives. Spills are the sum of two counts, of SGPRs and VGPRs."""
     figures = {}
     for name, pattern in _FIGURES.items():
         if found := pattern.search(line):
             figures[name] = sum(map(int, found.groups()))
+    if any(figure >= 2**63 for figure in figures.values()):
+        raise ValueError(_IMPOSSIBLE)
+    # The log gives the code object's count, which has the AGPRs in it.
+    if figures.get("agprs") and figures.get("registers", 0) >= figures["agprs"]:
+        figures["registers"] -= figures["agprs"]
     return figures
 
 
@@ -75,7 +82,10 @@ def _parse(kind: int, line: str) -> Line:
     found = _LINES[kind].search(line)
     if not found:
         raise ValueError("is cut off, or mixed with other output")
-    fields = _figures(line)
+    # Without the grid and the trip count, the line is the same for every launch of its kernel.
+    blocks_start, blocks_end = found.span(2 if kind == _DETAILS else 3)
+    before, *rest = _TRIP_COUNT.split(line[:blocks_start] + line[blocks_end:], 1)
+    fields = _figures(before + rest[1]) | {"trip_count": int(rest[0])} if rest else dict(_figures(before))
     if kind == _LAUNCHING:
         agent, fields["kernel"], blocks, threads, mode = found.groups()
         fields["mode"] = _MODE_OF_NAME.get(mode.lower(), mode.lower())
@@ -86,15 +96,10 @@ def _parse(kind: int, line: str) -> Line:
         fields["mode"] = "spmd" if is_oldest_spmd else _MODE_OF_SGN.get(int(sgn))
     else:
         agent, blocks, threads = found.groups()
-    fields |= {"agent": int(agent), "blocks": _total(blocks), "block_size": _total(threads)}
-    grid_is_possible = all(0 < fields[name] < 2**62 for name in ("blocks", "block_size"))
-    figures_fit = all(fields.get(name, 0) < 2**63 for name in _FIGURES)
-    if not (grid_is_possible and figures_fit):
-        raise ValueError("has a number that no launch can have")
-    # The log gives the code object's count, which has the AGPRs in it.
-    if fields.get("agprs") and fields.get("registers", 0) >= fields["agprs"]:
-        fields["registers"] -= fields["agprs"]
-    grid = fields["agent"], fields["blocks"], fields["block_size"]
+    grid = int(agent), _total(blocks), _total(threads)
+    if not all(grid[1:]) or max(*grid, fields.get("trip_count", 0)) >= 2**63:
+        raise ValueError(_IMPOSSIBLE)
+    fields["agent"], fields["blocks"], fields["block_size"] = grid
     return kind, grid, fields
 
 
@@ -148,8 +153,8 @@ def launches_in_log(file: Path) -> pd.DataFrame:
     launches = _join_lines(_parsed_lines(file))
     ids = list(map(id, launches))
     distinct = dict(zip(ids, launches, strict=True))
-    columns = ["kernel", "blocks", "block_size", "agent", "mode", *_FIGURES]
-    types = {"kernel": "category", "agent": int} | dict.fromkeys(_FIGURES, "Int64")
+    columns = ["kernel", "blocks", "block_size", "agent", "mode", "trip_count", *_FIGURES]
+    types = {"kernel": "category", "agent": int} | dict.fromkeys(["trip_count", *_FIGURES], "Int64")
     table = pd.DataFrame(distinct.values(), columns=columns, dtype=object).astype(types)
     by_id = as_launches(table, profiler=OPENMP).set_axis(list(distinct))
     return by_id.loc[np.array(ids, np.int64)].reset_index(drop=True)

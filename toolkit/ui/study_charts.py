@@ -1,6 +1,6 @@
 """Charts for one question each: occupancy cliffs, OpenMP grids, timelines and diagnoses."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import altair as alt
@@ -11,11 +11,16 @@ from ..experiment.region_trace import RegionTrace
 from ..geometry.catalogue import spec
 from ..geometry.device import DeviceSpec, has_wgps
 from ..geometry.occupancy import Occupancy, occupancy
+from ..geometry.targets import agpr_file, most_shared_bytes
 from ..geometry.validate import ceil_div, whole
+from ..readers.diagnose import NOTHING_FOUND, SOMETHING_TO_TRY, UNKNOWN
+from ..readers.diagnosis.figures import as_register_keywords, lds_noun
+from ..readers.diagnosis.findings import Case
 from ..results.rows import device_of
 from ..studies.openmp.study import Rule, openmp_choices
 from .charts import HEIGHT, WIDTH, heat_map
 from .style import BEST, CURRENT, FAILED, MEASURED, MODELLED, SERIES, Layers, label, provenance_of, series_colour
+from .traces.names import short_names
 
 MOST_TIMELINE_REGIONS, MOST_KERNELS = 3000, 20
 _CLIFF_RANGES = {
@@ -23,8 +28,7 @@ _CLIFF_RANGES = {
     "registers": range(4, 257, 4),
     "shared_bytes": range(0, 65537, 1024),
 }
-# What a compiler puts before the part of a kernel's name that tells it apart.
-_NAME_PREFIX = r"^(void |__omp_offloading_\w+?_\w+?_)"
+VERDICT_COLOURS = {SOMETHING_TO_TRY: FAILED, NOTHING_FOUND: BEST, UNKNOWN: MODELLED}
 
 
 def _cliff_rows(device: DeviceSpec, kernel: dict[str, Any]) -> list[tuple[str, str, int, float, bool]]:
@@ -39,10 +43,62 @@ def _cliff_rows(device: DeviceSpec, kernel: dict[str, Any]) -> list[tuple[str, s
 
 
 def _caption(device: DeviceSpec, found: Occupancy) -> str:
-    residency = f"{found.blocks_per_unit} blocks per {found.unit}, {found.fraction:.0%}"
+    """Blocks are counted per CU on every AMD GPU, so that the lines compare."""
+    blocks = "1 block" if found.blocks_per_cu == 1 else f"{found.blocks_per_cu:g} blocks"
+    residency = f"{blocks} per {'SM' if found.unit == 'SM' else 'CU'}"
+    if found.unit == "WGP":
+        residency += f" ({found.blocks_per_unit} per WGP of two CUs)"
+    residency += f", {found.fraction:.0%}"
+    if found.fraction < 1:
+        residency += f", limited by {' and '.join(found.limiters).replace('_', ' ')}"
     if device.vendor == "amd":
         residency += f" (the compiler says {found.compiler_waves_per_simd} waves per SIMD)"
     return f"{device.name}, waves of {found.demand.wave_size}: {residency}. Next step: {found.next_step}."
+
+
+def _cliffs(rows: list[tuple[str, str, int, float, bool]], y_title: str, has_legend: bool) -> alt.FacetChart:
+    data = pd.DataFrame(rows, columns=["device", "resource", "value", "occupancy", "current"])
+    colour = series_colour("device", data["device"])
+    base = alt.Chart(width=190, height=200).encode(
+        alt.X("value:Q", title=None).scale(nice=False),
+        alt.Y("occupancy:Q", title=y_title).scale(domain=[0, 1]).axis(format="%"),
+        colour.legend(orient="bottom") if has_legend else colour.legend(None),
+    )
+    lines = base.mark_line(interpolate="step-before")
+    here = base.transform_filter("datum.current").mark_circle(size=130, opacity=1, stroke=CURRENT, strokeWidth=2)
+    # Facets and not three charts, because Altair's cost of a redraw goes by the number of layers.
+    panels = alt.Column("resource:N", title=None, sort=list(data["resource"].unique()))
+    panels = panels.header(labelOrient="bottom", labelFontSize=11)
+    return alt.layer(lines, here, data=data).facet(column=panels).resolve_scale(x="independent")
+
+
+def launch_cliffs(case: Case) -> alt.FacetChart:
+    """A traced kernel's occupancy as each resource that was recorded varies alone."""
+    device, resources, registers = case.device, case.figures.resources, case.figures.registers
+    kernel: dict[str, Any] = resources | {"block_size": case.threads}
+    rows = []
+
+    def vary(title: str, own: int, values: range, keywords: Callable[[int], dict[str, Any]]) -> None:
+        for value in sorted({*values, own}):
+            rows.append(
+                (device.name, title, value, occupancy(device, **kernel | keywords(value)).fraction, value == own)
+            )
+
+    vary(label("block_size"), case.threads, _CLIFF_RANGES["block_size"], lambda size: {"block_size": size})
+    if registers.least:
+        most = {"shared file": 512}.get(agpr_file(device.arch), 256 if device.vendor == "amd" else 255)
+        vary(
+            "registers", registers.least, range(4, most + 1, 4), lambda count: as_register_keywords(count, device.arch)
+        )
+    if "shared_bytes" in case.launch:
+        title = f"{lds_noun(device)} (bytes)"
+        sizes = range(0, most_shared_bytes(device.arch) + 1, 256)
+        vary(title, resources["shared_bytes"], sizes, lambda size: {"shared_bytes": size})
+    note = "The ring is this kernel" if case.is_exact else "The ring is its best case, given what is unknown"
+    chart = _cliffs(
+        rows, "occupancy (modelled)" if case.is_exact else "occupancy, at most (modelled)", has_legend=False
+    )
+    return chart.properties(title=alt.Title("Occupancy as each resource varies alone", subtitle=note))
 
 
 def occupancy_chart(
@@ -71,19 +127,7 @@ def occupancy_chart(
         kernel: dict[str, Any] = resources | {"wave_size": own_wave_size}
         rows += _cliff_rows(device, kernel)
         captions.append(_caption(device, occupancy(device, **kernel)))
-    data = pd.DataFrame(rows, columns=["device", "resource", "value", "occupancy", "current"])
-    base = alt.Chart(width=190, height=200).encode(
-        alt.X("value:Q", title=None).scale(nice=False),
-        alt.Y("occupancy:Q", title="occupancy (modelled)").scale(domain=[0, 1]).axis(format="%"),
-        series_colour("device", data["device"]).legend(orient="bottom"),
-    )
-    lines = base.mark_line(interpolate="step-before")
-    here = base.transform_filter("datum.current").mark_circle(size=130, opacity=1, stroke=CURRENT, strokeWidth=2)
-    # Facets and not three charts, because Altair's cost of a redraw goes by the number of layers.
-    panels = alt.Column("resource:N", title=None, sort=list(map(label, resources)))
-    panels = panels.header(labelOrient="bottom", labelFontSize=11)
-    chart = alt.layer(lines, here, data=data).facet(column=panels)
-    return chart.resolve_scale(x="independent"), "\n".join(captions)
+    return _cliffs(rows, "occupancy (modelled)", has_legend=True), "\n".join(captions)
 
 
 def openmp_grid_chart(
@@ -183,21 +227,22 @@ def timeline(trace: RegionTrace, workers: int = 24) -> alt.Chart:
 def diagnosis_chart(diagnosis: pd.DataFrame) -> Layers:
     """A chart of the 20 kernels that took longest, each with its first finding. With no times, it counts launches.
 
+    A kernel with no finding is green, or grey if the file records too little to tell.
+
     Args:
         diagnosis: A table from `diagnose`, in the order in which that gives it.
     """
-    top = diagnosis.head(MOST_KERNELS).reindex(columns=["kernel", "time_us", "launches", "findings", "advice"])
+    top = diagnosis.head(MOST_KERNELS)[["kernel", "time_us", "launches", "verdict", "findings", "advice", "unknown"]]
     amount = "time_us" if top["time_us"].notna().any() else "launches"
-    names = top["kernel"].astype(str).str.replace(_NAME_PREFIX, "", regex=True)
     data = top.assign(
-        name=[f"{rank}. {name}" for rank, name in enumerate(names, 1)],
+        name=[f"{rank}. {name}" for rank, name in enumerate(short_names(top["kernel"]), 1)],
         finding=[str(text).partition(";")[0] for text in top["findings"]],
-        verdict=np.where(top["findings"] == "", "nothing found", "something to try"),
     )
-    details = ["kernel:N", "findings:N", "advice:N"]
-    base = alt.Chart(data).encode(alt.Y("name:N", sort=None, title=None), tooltip=details)
-    verdicts = {"something to try": FAILED, "nothing found": BEST}
-    colour = alt.Color("verdict:N", title=None).scale(domain=list(verdicts), range=list(verdicts.values()))
+    details = ["kernel:N", "findings:N", "advice:N", "unknown:N"]
+    base = alt.Chart(data).encode(alt.Y("name:N", sort=None, title=None).axis(labelLimit=420), tooltip=details)
+    colour = alt.Color("verdict:N", title=None).scale(
+        domain=list(VERDICT_COLOURS), range=list(VERDICT_COLOURS.values())
+    )
     bars = base.mark_bar().encode(alt.X(f"{amount}:Q", title=f"total {label(amount)}"), colour.legend(orient="bottom"))
     words = base.mark_text(align="left").encode(x=alt.value(306), text="finding:N")
     devices = ", ".join(diagnosis["modelled_for"].unique())

@@ -79,8 +79,12 @@ def _registers(launch: Row, arch: str, halving: Halving) -> Range:
     return _exactly(aligned_vgprs + (agprs or 0))
 
 
+def lds_noun(device: DeviceSpec) -> str:
+    return "shared memory" if device.vendor == "nvidia" else "LDS"
+
+
 def _shared_bytes(launch: Row, device: DeviceSpec) -> Range:
-    noun = "shared memory" if device.vendor == "nvidia" else "LDS"
+    noun = lds_noun(device)
     given, kind = launch.get("shared_bytes"), launch.get("shared_bytes_are")
     if given is None:
         return Range(0, None, f"its {noun} is not recorded")

@@ -1,6 +1,7 @@
 """What each profiler calls its columns, and what they mean there. Sources: docs/diagnosing.md."""
 
 import re
+import unicodedata
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
@@ -54,19 +55,24 @@ DIALECTS = (
 # Nsight Systems puts a unit in the header. These are in nanoseconds or bytes.
 UNITS = {
     **dict.fromkeys(["", "ns", "nsec", "ts_ns", "dur_ns", "b", "mem_b"], 1),
-    **dict.fromkeys(["us", "usec", "\N{MICRO SIGN}s", "\N{GREEK SMALL LETTER MU}s", "kb"], 10**3),
+    **dict.fromkeys(["us", "usec", "\N{GREEK SMALL LETTER MU}s", "kb"], 10**3),
     **dict.fromkeys(["ms", "msec", "mb"], 10**6),
     **dict.fromkeys(["s", "sec", "gb"], 10**9),
     **{"kib": 2**10, "mib": 2**20, "gib": 2**30},
 }
+_SIDES = ("grid", "block")
 _NAME_AND_UNIT = re.compile(r"(.*?)\s*(?:\((\w+)\)|:(\w+))?", re.DOTALL)
 
 
 def name_and_unit(heading: str) -> tuple[str, str]:
-    """`Duration (ns)` gives `duration` and `ns`."""
-    found = _NAME_AND_UNIT.fullmatch(heading.strip().lower())
+    """`Duration (ns)` gives `duration` and `ns`. The name loses its case, and whatever parts its words."""
+    found = _NAME_AND_UNIT.fullmatch(unicodedata.normalize("NFKC", heading).strip().lower())
     assert found
-    return "_".join(found[1].split()), found[2] or found[3] or ""
+    return _folded(found[1]), found[2] or found[3] or ""
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\W_]", "", name)
 
 
 def recognised(header: Iterable[str]) -> dict[str, int]:
@@ -74,7 +80,7 @@ def recognised(header: Iterable[str]) -> dict[str, int]:
     folded = [name_and_unit(heading)[0] for heading in header]
     places = {}
     for ours, theirs in NAMES.items():
-        present = [name for name in theirs if name in folded]
+        present = [name for name in map(_folded, theirs) if name in folded]
         if present:
             places[ours] = folded.index(present[0])
     # Where two sets of columns say the same, one is enough.
@@ -82,9 +88,6 @@ def recognised(header: Iterable[str]) -> dict[str, int]:
     if "start" in places and "end" in places:
         spare.append("duration")
     return {name: place for name, place in places.items() if name not in spare}
-
-
-_SIDES = ("grid", "block")
 
 
 def _has_sides(columns: Container[str], axes: Iterable[str]) -> bool:
@@ -98,4 +101,4 @@ def has_geometry(columns: Container[str]) -> bool:
 
 def dialect_of(header: Iterable[str]) -> Dialect:
     names = {name_and_unit(heading)[0] for heading in header}
-    return next(dialect for dialect in DIALECTS if names.issuperset(dialect.marks))
+    return next(dialect for dialect in DIALECTS if names.issuperset(map(_folded, dialect.marks)))

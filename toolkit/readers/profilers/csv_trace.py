@@ -1,6 +1,7 @@
 """A kernel trace as CSV, in any of the dialects in `columns`."""
 
 import csv
+import re
 import warnings
 from pathlib import Path
 from typing import NamedTuple
@@ -10,14 +11,14 @@ import pandas as pd
 from ..files import open_text
 from ..launches import NSYS, ROUNDED, STATIC, TOTAL, as_launches, from_dispatches
 from .cells import BLANKS, Column, counts, times_ns
-from .columns import NAMES, UNITS, dialect_of, has_geometry, name_and_unit, recognised
+from .columns import UNITS, dialect_of, has_geometry, name_and_unit, recognised
 
 _TIMES = ("start", "end", "duration")
 _IDENTITY = ("guid", "process", "dispatch")
 _TEXT = ("kernel", "agent", "counter", *_IDENTITY)
 # Only when it parses every column does pandas notice a row with too many. Counters can add thousands.
 _MOST_COLUMNS_TO_PARSE = 40
-_BLOCK_HEADINGS = (NAMES["block_x"][0].removesuffix("_x"), NAMES["block_x"][-1], NAMES["block_all"][-1])
+_BLOCK_HEADING = re.compile(r"work.?group|wgr|blk", re.IGNORECASE)  # a quick test for lines that cannot be the header
 
 
 class Header(NamedTuple):
@@ -31,7 +32,7 @@ class Header(NamedTuple):
 def find_header(head: str) -> Header | None:
     """Notices or a title may come before it, and a spreadsheet may use its own separator."""
     for number, line in enumerate(head.split("\n"), 1):
-        if not any(word in line.lower() for word in _BLOCK_HEADINGS) or len(line) > csv.field_size_limit():
+        if not _BLOCK_HEADING.search(line) or len(line) > csv.field_size_limit():
             continue
         separator = max(",;\t|", key=line.count)
         headings = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
@@ -78,7 +79,10 @@ def _launch_rows(table: pd.DataFrame, header: Header, places: dict[str, int], is
     table = table[~(is_header | is_copy | (is_notice if is_nsys else is_blank))].reset_index(drop=True)
     is_unnamed = table["kernel"] == ""
     if is_unnamed.any():
-        raise ValueError(f"launch {is_unnamed.argmax() + 1} has no kernel name, so the file is cut off or damaged")
+        raise ValueError(
+            f"launch {is_unnamed.argmax() + 1} has no kernel name: "
+            "the file is cut off or damaged, or a row such as a total has been added"
+        )
     return table
 
 
@@ -94,8 +98,11 @@ def _columns(header: Header, places: dict[str, int]) -> dict[str, Column]:
 
 
 def _trimmed(cells: pd.Series) -> pd.Series:
+    """As categories. A spreadsheet may pad a name, or give an agent's number a point."""
     codes, texts = cells.factorize()
-    return pd.Series(pd.Categorical([text.strip() for text in texts])[codes], cells.index)
+    return pd.Series(
+        pd.Categorical([re.sub(r"^(\d+)[.,]0+$", r"\1", text.strip()) for text in texts])[codes], cells.index
+    )
 
 
 def _merge_counters(launches: pd.DataFrame, identity: pd.DataFrame) -> pd.DataFrame:

@@ -1,0 +1,1 @@
+"""The widget that diagnoses a trace."""
