@@ -87,7 +87,7 @@ def causes():
         "uneven blocks": (job("uneven"), {"blocks_per_cu": 8}),
         "residency limit": (job("streaming", shared_bytes=60_000), {"blocks_per_cu": 60, "block_size": 64}),
         "spills": (job("spilling"), {"blocks_per_cu": 16}),
-        "memory limit": (job("streaming", bytes_moved=8 * N), {"blocks_per_cu": 32}),
+        "memory limit": (tk.reduction(2**27), {"blocks_per_cu": 8}),
     }
     found = {name: tk.placement(each, **knobs).attrs for name, (each, knobs) in cases.items()}
     for name, said in found.items():

@@ -10,6 +10,7 @@ import vl_convert
 
 import toolkit as tk
 from toolkit.experiment.judging.ratios import estimate, lasting_bias
+from toolkit.experiment.session import Session
 from toolkit.jobs.job import Job
 from toolkit.runtime.choice import wants_gpu
 from toolkit.runtime.errors import Wrong
@@ -181,3 +182,9 @@ def test_the_chart_gives_each_verdict_and_keeps_names_as_text():
 def test_bad_input_is_refused(versions, options, words):
     with pytest.raises((TypeError, ValueError), match=words):
         tk.compare(versions, **options)
+
+
+def test_a_scalar_argument_does_not_move_the_arrays(saxpy):
+    machine, config = Session(saxpy()).machine, {"block_size": 64}
+    sizes = [job.array_bytes(config, machine) for job in (saxpy(), saxpy(args={"a": 2.0}), saxpy(7))]
+    assert sizes == [[4012, 4012], [4012, 4012], [28, 28]]

@@ -16,9 +16,9 @@ class Modelled(Job):
 
     runner, default_timeout_s, can_race, title = ProgramRunner, 1.0, True, "modelled"
 
-    def __init__(self, reading, settings=range(20), sizes=(1,)):
+    def __init__(self, reading, settings=range(20), sizes=(1,), noise=0.002):
         super().__init__({"n": tk.Knob(sizes, macro=False), "setting": settings}, ())
-        self.reading, self.log = reading, []
+        self.reading, self.noise, self.log = reading, noise, []
 
     def check_knob(self, name, value):
         pass
@@ -29,7 +29,7 @@ class Modelled(Job):
     def measure(self, config, worker, settings, stop, row):
         tries = sum(logged == config for logged, _ in self.log)
         self.log.append((config, settings.is_brief))
-        row |= {"time_us": self.reading(config["setting"], tries, settings.is_brief), "noise": 0.002, "samples": 1}
+        row |= {"time_us": self.reading(config["setting"], tries, settings.is_brief), "noise": self.noise, "samples": 1}
 
     def in_full(self):
         return [config["setting"] for config, is_brief in self.log if not is_brief]
@@ -43,10 +43,11 @@ def test_a_lucky_first_time_does_not_win():
     assert sorted(job.in_full()) == [0, 1]
 
 
-def test_close_leaders_take_turns_in_both_directions():
-    job = Modelled(lambda setting, *_: 100 + 0.1 * setting if setting < 3 else 200)
+@pytest.mark.parametrize(("noise", "turns"), [(0.002, [0, 1, 2]), (0.02, [0, 1, 2, 2, 1, 0, 0, 1, 2])])
+def test_close_leaders_take_turns_and_if_they_are_noisy_in_both_directions(noise, turns):
+    job = Modelled(lambda setting, *_: 100 + 0.1 * setting if setting < 3 else 200, noise=noise)
     tk.sweep(job)
-    assert job.in_full() == [0, 1, 2, 2, 1, 0, 0, 1, 2]
+    assert job.in_full() == turns
 
 
 def test_the_pick_is_nearly_always_within_a_hundredth_of_the_true_best():

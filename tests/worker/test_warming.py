@@ -30,7 +30,7 @@ __global__ void push(int* count, int* out, int n) { EACH if (i % 64 == 0) out[at
 @pytest.fixture
 def n():
     """On a GPU, enough to fill about half of its L2."""
-    return 1000 if tk.device().vendor == "emulator" else 5_000_000
+    return 1000 if tk.device().is_small else 5_000_000
 
 
 def test_a_queue_that_is_drained_is_timed_full(n):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Set
 from math import isnan
 
 from ..jobs.knobs import Knobs
-from ..results.ranking import LEAST_SPREAD_US, Objective, ranked
+from ..results.ranking import LEAST_NOISE, LEAST_SPREAD_US, Objective, ranked
 from ..results.rows import Row
 from ..worker.sampling import PRECISION_US
 from .loop import Loop
@@ -82,10 +82,10 @@ class _Final:
         loop.finish()
 
     def _undecided(self, numbers: list[int]) -> list[int]:
-        """Those that another round might reorder. None can part times that the timer's steps blur."""
+        """Those that another round might reorder. None is needed for steady times, or for those a step apart."""
         rows = {number: self._rows[number] for number in numbers if self._rows[number]["status"] == "ok"}
         best = min(rows.values(), key=_BY_TIME.cost, default=None)
-        if best is None or _BY_TIME.spread(best) <= LEAST_SPREAD_US:
+        if best is None or _BY_TIME.spread(best) <= max(LEAST_SPREAD_US, LEAST_NOISE * best["time_us"]):
             return []
         limit_us = best["time_us"] + _BY_TIME.spread(best)
         close = [number for number, row in rows.items() if row["time_us"] - _BY_TIME.spread(row) <= limit_us]

@@ -1,5 +1,6 @@
 """What a sweep shows while it runs, and what it keeps if it is interrupted."""
 
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,11 @@ from .loop import Finished
 PROGRESS_AFTER_S = 2
 
 
+def _is_logged() -> bool:
+    """Whether a bar would only litter a file. A notebook's stderr is no terminal either."""
+    return "ipykernel" not in sys.modules and not sys.stderr.isatty()
+
+
 def _best_so_far(row: Row, by: Objective) -> str:
     column = by.column_for(row)
     amount = f"{by.value(row):.4g} µs" if column == "time_us" else f"{column} {by.value(row):.4g}"
@@ -27,7 +33,9 @@ def _best_so_far(row: Row, by: Objective) -> str:
 def collecting(job: Job, rows: dict[int, Row], total: int | None, by: Objective) -> Iterator[Finished]:
     """Gives what adds a row to `rows`. An interrupt becomes a warning, so that the finished rows are returned."""
     best: dict[str, Row] = {}  # for each problem
-    with tqdm(total=total, desc=job.title, unit="row", delay=PROGRESS_AFTER_S, leave=False) as progress:
+    with tqdm(
+        total=total, desc=job.title, unit="row", delay=PROGRESS_AFTER_S, leave=False, disable=_is_logged()
+    ) as progress:
 
         def finished(number: int, row: Row) -> None:
             rows[number], problem = row, row["problem_id"]

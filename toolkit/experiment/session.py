@@ -79,7 +79,13 @@ def _require_sensor(job: Job, worker: Worker, stop: threading.Event | None) -> N
 class Session:
     """A job with its options, its store and the best times so far. Setting `stop` ends it early."""
 
-    def __init__(self, job: Job, options: RunOptions | None = None, observers: tuple[Observer, ...] = ()) -> None:
+    def __init__(
+        self,
+        job: Job,
+        options: RunOptions | None = None,
+        observers: tuple[Observer, ...] = (),
+        stop: threading.Event | None = None,
+    ) -> None:
         if not isinstance(job, Job):
             raise TypeError(f"expected a tk.Workload, a tk.Function or a tk.Program, not {type(job).__name__}")
         options = options or RunOptions()
@@ -90,7 +96,7 @@ class Session:
         self.settings = Settings(
             timeout_s, options.cache, options.precision_us, observers=observers, energy=options.energy
         )
-        self.stop = threading.Event()
+        self.stop = stop or threading.Event()
         self.store = None if options.store is None else Store(options.store)
         self.cluster = None if options.client is None else cluster_queues(job, options.client)
         self._problem_knobs = [name for name, knob in job.knobs.items() if knob.problem]

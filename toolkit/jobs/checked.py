@@ -13,6 +13,7 @@ from ..results.rows import COLUMNS, ENERGY_COLUMNS, LIMIT_COLUMNS, Row
 from ..runtime.errors import Crashed, Infeasible, TimedOut, Wrong
 from ..worker.data.config import Config
 from ..worker.data.functions import freeze_functions
+from ..worker.data.values import buffers
 from ..worker.handle import Worker
 from ..worker.machine import Machine, Settings
 from ..worker.measuring.checks import FunctionFailed
@@ -102,6 +103,9 @@ class CheckedJob(Job, Generic[OwnSetup]):
             return problem_knobs(self._inputs, config, self._setup(config, machine.gpu))
         except Infeasible:
             return super().problem_knobs(config, machine)
+
+    def array_bytes(self, config: Knobs, machine: Machine) -> list[int]:
+        return [each.layout.size_bytes for each in buffers(self._setup(config, machine.gpu).arguments).values()]
 
     def _problem_id(self, setup: OwnSetup, knobs: list[str]) -> str:
         return problem_id(self._inputs, setup, knobs)

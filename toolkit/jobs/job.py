@@ -92,6 +92,10 @@ class Job(ABC):
         """The knobs that change what is computed, and not only how."""
         return [name for name, knob in self.knobs.items() if knob.problem]
 
+    def array_bytes(self, config: Knobs, machine: Machine) -> list[int]:
+        """The size of each array that a configuration which runs has on the device."""
+        return []
+
     def variant(self, config: Knobs, machine: Machine) -> Variant | None:
         """What can be compiled ahead for this configuration, if anything."""
         return None

@@ -191,11 +191,6 @@ class Explorer(widgets.VBox):
             self._shown.clear()
         self._shown[point] = row
 
-    def _session(self, runs: LatestWins) -> Session:
-        session = Session(self._job, self._options)
-        session.stop = runs.stop
-        return session
-
     def _run(self, session: Session, points: list[dict[str, Any]], is_move: bool = False) -> None:
         def finished(index: int, row: Row) -> None:
             point = self._point(points[index])
@@ -229,7 +224,7 @@ class Explorer(widgets.VBox):
 
     def _run_current(self) -> None:
         """What the last setting began to compile goes on only if this one needs it."""
-        session, config = self._session(self._moves), self.config
+        session, config = Session(self._job, self._options, stop=self._moves.stop), self.config
         self._compile_ahead(session, [config])
         earlier, self._looking_ahead = self._looking_ahead, session.stop
         earlier.set()
@@ -242,7 +237,7 @@ class Explorer(widgets.VBox):
     def _run_sweep(self) -> None:
         name, config = self._swept, self.config
         points = [config | {name: None if value is UNSET else value} for _, value in self.controls[name].options]
-        self._run(self._session(self._sweeps), points)
+        self._run(Session(self._job, self._options, stop=self._sweeps.stop), points)
 
     def sweep(self, name: str) -> None:
         """Try every value of one knob in the background, with the others as they are.

@@ -57,8 +57,7 @@ class PlacementPane:
 
     def compile_ahead(self, points: list[Knobs], stop: threading.Event) -> None:
         if not self._recorded:
-            session = Watcher(self._job, self._options).session
-            session.stop = stop
+            session = Watcher(self._job, self._options, stop=stop).session
             for config in session.configs(points):
                 session.compile_ahead(config)
 
@@ -67,8 +66,7 @@ class PlacementPane:
         point, knobs, row = self._wanted
         if point in self._recorded or self._obstacle(row):
             return
-        watcher = Watcher(self._job, self._options)
-        watcher.session.stop = self.runs.stop
+        watcher = Watcher(self._job, self._options, stop=self.runs.stop)
         try:
             placed = watcher.place(knobs, row)
             self._shown = row, placed.picture if placed else "stopped"

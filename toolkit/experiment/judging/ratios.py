@@ -46,12 +46,11 @@ def estimate(firsts: Sequence[float], others: Sequence[float]) -> Estimate:
     return Estimate(float(kept.mean()), float(stdtrit(len(kept) - 1, (1 + CONFIDENCE) / 2) * error))
 
 
-def lasting_bias(first: Row, other: Row, column: str, share_a_worker: bool) -> float:
+def lasting_bias(first: Row, other: Row, column: str, share_a_worker: bool, have_like_arrays: bool) -> float:
     """How far the ratio's logarithm may be off in every round alike, which no number of rounds would show."""
     if first["backend"] == "program":
         return 0.0
-    is_same_place = share_a_worker and first["problem_id"] == other["problem_id"]
-    placement = SAME_PLACE_SHARE if is_same_place else OTHER_PLACE_SHARE
+    placement = SAME_PLACE_SHARE if share_a_worker and have_like_arrays else OTHER_PLACE_SHARE
     if column in ("joules", "watts"):
         return placement + ENERGY_SHARE
     each_us = LEAST_SPREAD_US + (0 if share_a_worker else OFFSET_US / 2)

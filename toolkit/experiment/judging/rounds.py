@@ -4,11 +4,13 @@ import random
 import time
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import count
 
 from ...jobs.knobs import Knobs
 from ...results.ranking import Objective
 from ...results.rows import Row
+from ...worker.measuring.warming import SMALL_BYTES
 from ..loop import Loop
 from ..session import Session
 from .ratios import Estimate, estimate, lasting_bias
@@ -27,6 +29,11 @@ class Version:
         self.failure: Row | None = None  # the row that put it out
         self._rows: dict[int, Row] = {}  # by round
         self._disturbed: list[Row] = []
+
+    @cached_property
+    def _large_arrays(self) -> list[int]:
+        sizes_bytes = self.session.job.array_bytes(self._config, self.session.machine)
+        return [size_bytes for size_bytes in sizes_bytes if size_bytes > SMALL_BYTES]
 
     def _note(self, number: int, row: Row) -> None:
         if row["status"] == "ok":
@@ -73,7 +80,8 @@ class Version:
         if len(shared) < LEAST_ROUNDS:
             return None
         row, share_a_worker = self.typical(), first.session.job.runner is self.session.job.runner
-        bias = lasting_bias(first.typical(), row, self._by.column_for(row), share_a_worker)
+        have_like_arrays = self._large_arrays == first._large_arrays
+        bias = lasting_bias(first.typical(), row, self._by.column_for(row), share_a_worker, have_like_arrays)
         return estimate([firsts[number] for number in shared], [others[number] for number in shared]), bias
 
 

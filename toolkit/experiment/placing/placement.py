@@ -1,5 +1,6 @@
 """`placement`: a row of a watched kernel, beside one of the kernel as it is."""
 
+import threading
 import warnings
 from math import prod
 from typing import Any, NamedTuple
@@ -58,10 +59,17 @@ def _changes(row: Row, watched_row: Row, fits: list[Occupancy | None], unit: str
 class Watcher:
     """Watches one of a workload's launches. Its `session` has no store, as a watched row is no result."""
 
-    def __init__(self, job: Workload, options: RunOptions, launch: int = 0, most_bytes: int = QUICK_LOG_BYTES) -> None:
+    def __init__(
+        self,
+        job: Workload,
+        options: RunOptions,
+        launch: int = 0,
+        most_bytes: int = QUICK_LOG_BYTES,
+        stop: threading.Event | None = None,
+    ) -> None:
         self._job, self._launch = job, launch
         options = RunOptions(options.timeout, options.cache, client=options.client)
-        self.session = Session(Watched(job, launch, most_bytes), options)
+        self.session = Session(Watched(job, launch, most_bytes), options, stop=stop)
 
     def place(self, knobs: Knobs, row: Row) -> Placed | None:
         """`row` is the kernel's own. None means that the session was stopped. Raises `RuntimeError`."""
