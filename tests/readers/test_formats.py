@@ -156,8 +156,18 @@ def test_nsights_other_units(path):
     header = "Start (us),Duration (us),GrdX,GrdY,GrdZ,BlkX,BlkY,BlkZ,Reg/Trd,StcSMem (B),DymSMem (KiB),Device,Name"
     path.write_text(f"{header}\n1.5,2.272,2,2,2,8,8,8,16,100,1.500,Tesla V100-SXM2-16GB (3),k\n")
     row = tk.read_nsys(path).iloc[0]
-    assert row[["blocks", "block_size", "time_us", "shared_bytes", "agent"]].tolist() == [8, 512, 2.272, 1636, "3"]
+    assert row[["blocks", "block_size", "time_us", "shared_bytes", "agent"]].tolist() == [8, 512, 2.272, 1636, 3]
     assert tk.diagnose(path)[["modelled_for", "occupancy"]].values.tolist() == [["V100, waves of 32", 1]]
+
+
+@each(CSVS)
+def test_a_csv_that_is_cut_off_within_a_row_is_named(path, write):
+    write(path, LAUNCHES[:1])
+    text = path.read_text()
+    last_row = text.rstrip().rpartition("\n")[2]
+    path.write_text(text + last_row[: last_row.index(",", 25)])
+    with pytest.raises(ValueError, match="cut off"):
+        reader_for(write)(path)
 
 
 def test_a_launch_from_a_graph_keeps_its_time_and_has_no_geometry(path):

@@ -76,3 +76,10 @@ def test_a_diagnosis_ranks_kernels_by_time_and_gives_each_its_own_first_finding(
 def test_a_live_chart_prints_neither_its_data_nor_its_specification():
     assert repr(tk.LiveChart()) == "<LiveChart with no chart>"
     assert repr(tk.show(tk.curve(pd.DataFrame({"x": [1, 2, 3], "y": 1.0}), "x", "y"))) == "<LiveChart of 3 rows>"
+
+
+def test_the_caption_names_the_limiter_and_counts_per_cu_on_every_amd_gpu():
+    _, caption = tk.occupancy_chart(["MI300X", "RX 7900 XTX"], 256, 32, shared_bytes=40_000)
+    cdna, rdna = caption.splitlines()
+    assert "1 block per CU, 12%, limited by shared memory" in cdna
+    assert "1.5 blocks per CU (3 per WGP of two CUs)" in rdna

@@ -1,6 +1,7 @@
 """Kernel Tuner's cache files and T4 results, as tables shaped like a sweep's."""
 
 from collections.abc import Iterable
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ _MS_PER_UNIT = {
     **{"s": 1e3, "seconds": 1e3, "us": 1e-3, "microseconds": 1e-3, "ns": 1e-6, "nanoseconds": 1e-6},
 }
 _ERROR, _SAMPLES, _SPREAD = "__error__", "__samples__", "__spread__"
+_NUMBER = (int, float)
 
 Entry = dict[str, Any]  # one configuration, as a cache holds it
 
@@ -105,17 +107,18 @@ def _read_cache(text: bytes) -> _Run:
     errors = []
     for closing in closings:
         try:
-            cache = decoded(text + closing, _Cache)
+            file = decoded(text + closing, _Cache)
             break
         except ValueError as error:
             errors.append(error)
     else:
         raise errors[0]
-    objectives = cache.objective if isinstance(cache.objective, list) else [cache.objective or "time"]
-    entries = _joined(batches(list(cache.cache.values()), Entry))
-    return _Run(cache.tune_params_keys, entries, objectives, cache.device_name, cache.kernel_name, cache.problem_size)
+    objectives = file.objective if isinstance(file.objective, list) else [file.objective or "time"]
+    entries = _joined(batches(list(file.cache.values()), Entry))
+    return _Run(file.tune_params_keys, entries, objectives, file.device_name, file.kernel_name, file.problem_size)
 
 
+@cache
 def _ms_per(unit: str) -> float:
     if unit.lower() not in _MS_PER_UNIT:
         raise ValueError(f"the unit of time {unit!r} is not one of {', '.join(_MS_PER_UNIT)}")
@@ -123,17 +126,19 @@ def _ms_per(unit: str) -> float:
 
 
 def _t4_entry(result: _Result, unit: str) -> Entry:
-    entry = {each.name: each.value for each in result.measurements}
+    entry = {}
+    for figure in result.measurements:
+        is_time = figure.name == "time" and isinstance(figure.value, _NUMBER)
+        entry[figure.name] = figure.value * _ms_per(figure.unit or unit) if is_time else figure.value
     runtimes = (result.times and result.times.runtimes) or []
     scale = _ms_per(unit)
     entry["times"] = runtimes if scale == 1 else [time * scale for time in runtimes]
-    if isinstance(entry.get("time"), int | float):
-        entry["time"] *= _ms_per(next(each.unit for each in result.measurements if each.name == "time") or unit)
-    elif runtimes and "time" not in entry:
+    if runtimes and "time" not in entry:
         entry["time"] = sum(runtimes) / len(runtimes) * scale
     if result.invalidity != "correct":
         entry[_ERROR] = result.invalidity
-    return entry | result.configuration
+    entry.update(result.configuration)
+    return entry
 
 
 def _read_t4(text: bytes) -> _Run:

@@ -3,6 +3,7 @@
 import csv
 import re
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ _IDENTITY = ("guid", "process", "dispatch")
 _TEXT = ("kernel", "agent", "counter", *_IDENTITY)
 # Only when it parses every column does pandas notice a row with too many. Counters can add thousands.
 _MOST_COLUMNS_TO_PARSE = 40
+_NSYS_DEVICE = re.compile(r"(.*?)\s*\((\d+)\)")  # as in `NVIDIA H100 (0)`
 _BLOCK_HEADING = re.compile(r"work.?group|wgr|blk", re.IGNORECASE)  # a quick test for lines that cannot be the header
 
 
@@ -73,10 +75,11 @@ def _launch_rows(table: pd.DataFrame, header: Header, places: dict[str, int], is
     is_header = table[grid] == header.headings[places[grid]]
     is_unnamed = table["kernel"] == ""
     has_no_grid = table[grid].isin(BLANKS)
-    is_blank = is_unnamed & has_no_grid & table.get("agent", table[grid]).isin(BLANKS)
+    # A row that was cut off has its early cells, such as these. A blank row and a notice have none.
+    early_cells = table.filter(["agent", "duration", "dispatch"])[is_unnamed & has_no_grid]
+    is_blank = early_cells.isin(BLANKS).all(axis="columns").reindex(table.index, fill_value=False)
     is_copy = has_no_grid & ~is_unnamed & is_nsys
-    is_notice = has_no_grid & is_unnamed & is_nsys & (table.get("duration", "") == "")
-    table = table[~(is_header | is_copy | (is_notice if is_nsys else is_blank))].reset_index(drop=True)
+    table = table[~(is_header | is_blank | is_copy)].reset_index(drop=True)
     is_unnamed = table["kernel"] == ""
     if is_unnamed.any():
         raise ValueError(
@@ -97,12 +100,21 @@ def _columns(header: Header, places: dict[str, int]) -> dict[str, Column]:
     return columns
 
 
-def _trimmed(cells: pd.Series) -> pd.Series:
-    """As categories. A spreadsheet may pad a name, or give an agent's number a point."""
+def _categories(cells: pd.Series, read: Callable[[str], object]) -> pd.Series:
+    """Each distinct cell is read once."""
     codes, texts = cells.factorize()
-    return pd.Series(
-        pd.Categorical([re.sub(r"^(\d+)[.,]0+$", r"\1", text.strip()) for text in texts])[codes], cells.index
-    )
+    return pd.Series(pd.Categorical([read(text.strip()) for text in texts])[codes], cells.index)
+
+
+def _agent(text: str) -> int | str:
+    """A number where it is one, even with the point that a spreadsheet may add, or Nsight's name before it."""
+    number = re.fullmatch(r"(\d+)(?:[.,]0+)?", text) or _NSYS_DEVICE.fullmatch(text)
+    return int(number.groups()[-1]) if number else text
+
+
+def _nsys_device(text: str) -> str:
+    named = _NSYS_DEVICE.fullmatch(text)
+    return named[1] if named else text
 
 
 def _merge_counters(launches: pd.DataFrame, identity: pd.DataFrame) -> pd.DataFrame:
@@ -114,13 +126,12 @@ def _merge_counters(launches: pd.DataFrame, identity: pd.DataFrame) -> pd.DataFr
     return launches[~launch.duplicated()]
 
 
-def _with_nsys_devices(launches: pd.DataFrame) -> pd.DataFrame:
-    """Nsight writes a device as `NVIDIA H100 (0)`."""
-    labels = launches["agent"].cat.categories.to_series()
-    names = labels.str.replace(r"\s*\(\d+\)$", "", regex=True)
-    numbers = labels.str.extract(r"\((\d+)\)$", expand=False).fillna(labels)
-    agents = launches["agent"]
-    return launches.assign(agent=agents.map(numbers).astype("category"), device=agents.map(names))
+def _nsys_shared_bytes_are(columns: dict[str, Column]) -> str:
+    """It prints three decimals, of a megabyte by default."""
+    scale = columns["shared_bytes"].scale
+    if "dynamic_bytes" not in columns or scale > UNITS["mib"]:
+        return STATIC
+    return ROUNDED if scale >= UNITS["mb"] else TOTAL
 
 
 def read_csv_trace(file: Path, header: Header) -> pd.DataFrame:
@@ -130,25 +141,19 @@ def read_csv_trace(file: Path, header: Header) -> pd.DataFrame:
     columns = _columns(header, places)
     table = _launch_rows(_cells(file, header, places), header, places, is_nsys)
 
-    words = {name: _trimmed(table[name]) for name in ("kernel", "agent") if name in table}
+    words = {"kernel": _categories(table["kernel"], str)}
+    if "agent" in table:
+        words["agent"] = _categories(table["agent"], _agent)
+    if "agent" in table and is_nsys:
+        words["device"] = _categories(table["agent"], _nsys_device)
     numbers = {name: counts(table[name], columns[name]) for name in places if name not in (*_TEXT, *_TIMES)}
     dispatches = pd.DataFrame(words | numbers | times_ns(table, columns))
     launches = from_dispatches(dispatches, grid_counts_threads=not is_nsys)
 
     if "counter" in table and "dispatch" in table:
         launches = _merge_counters(launches, table.filter(_IDENTITY))
-    if is_nsys and "agent" in launches:
-        launches = _with_nsys_devices(launches)
     if is_nsys and "shared_bytes" in launches:
         shared_bytes_are = _nsys_shared_bytes_are(columns)
         launches["shared_bytes"] += launches.get("dynamic_bytes", 0)
     launches = launches.drop(columns="dynamic_bytes", errors="ignore")
     return as_launches(launches, profiler=profiler, shared_bytes_are=shared_bytes_are)
-
-
-def _nsys_shared_bytes_are(columns: dict[str, Column]) -> str:
-    """It prints three decimals, of a megabyte by default."""
-    scale = columns["shared_bytes"].scale
-    if "dynamic_bytes" not in columns or scale > UNITS["mib"]:
-        return STATIC
-    return ROUNDED if scale >= UNITS["mb"] else TOTAL

@@ -143,7 +143,8 @@ class TraceExplorer(widgets.VBox):
             self.problem = str(error).removeprefix(f"{file.path}: ") or type(error).__name__
             self._draw()
             return
-        self._notes = [words.contents(self.launches, kind), *(f"Mind: {each.message}." for each in cautions)]
+        self._notes = [words.contents(self.launches, kind)]
+        self._notes += [f"Mind: {each.message}." for each in cautions if each.category is UserWarning]
         self._named_gpus = devices_in(self.launches)
         if prefers_named_gpu and self._named_gpus:
             self._device = None
