@@ -6,7 +6,7 @@ import os
 import re
 import tempfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
@@ -14,6 +14,8 @@ from typing import Any, BinaryIO, TextIO
 import msgspec
 
 FilePath = str | os.PathLike[str]
+# An array left undecoded. Were it a list, the garbage collector would walk it again and again.
+Items = tuple[msgspec.Raw, ...]
 
 GIB = 2**30
 MOST_GUNZIPPED_BYTES = 2 * GIB
@@ -102,7 +104,7 @@ def decoded(text: bytes, shape: Any) -> Any:
         raise ValueError(f"it is cut off, or is not JSON: {error}") from None
 
 
-def batches(items: Sequence[msgspec.Raw], shape: Any) -> Iterator[list[Any]]:
+def batches(items: Items, shape: Any) -> Iterator[list[Any]]:
     """The items decoded some thousands at a time, since a million of them as objects would fill the memory."""
     for first in range(0, len(items), _BATCH):
         yield decoded(b"[%b]" % b",".join(items[first : first + _BATCH]), list[shape])

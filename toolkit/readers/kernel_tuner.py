@@ -12,7 +12,7 @@ from msgspec import Raw, Struct
 
 from ..results.rows import COLUMNS, make_row, to_table
 from . import formats
-from .files import FilePath, batches, decoded, head_of, json_bytes, plain_file
+from .files import FilePath, Items, batches, decoded, head_of, json_bytes, plain_file
 from .launches import TUNER, as_launches
 
 # By Kernel Tuner's names for a failure, and by T4's. Any other is `crashed`.
@@ -71,7 +71,7 @@ class _Result(Struct, gc=False):
 class _T4(Struct):
     """The results format that several tuners share."""
 
-    results: list[Raw]
+    results: Items
     metadata: dict[str, Any] = {}
 
 
@@ -114,7 +114,7 @@ def _read_cache(text: bytes) -> _Run:
     else:
         raise errors[0]
     objectives = file.objective if isinstance(file.objective, list) else [file.objective or "time"]
-    entries = _joined(batches(list(file.cache.values()), Entry))
+    entries = _joined(batches(tuple(file.cache.values()), Entry))
     return _Run(file.tune_params_keys, entries, objectives, file.device_name, file.kernel_name, file.problem_size)
 
 

@@ -53,7 +53,7 @@ def _contradiction(launch: Row, device: DeviceSpec) -> str | None:
         return f"it names {named_device(launch).name} ({arch})"
     if _VENDORS.get(profiler, device.vendor) != device.vendor:
         return f"{profiler} records only {_VENDORS[profiler].upper()}'s"
-    if profiler == PYTORCH and "registers" in launch and device.vendor != "nvidia":
+    if profiler == PYTORCH and not arch and "registers" in launch and device.vendor != "nvidia":
         return "it has registers, which PyTorch records only on NVIDIA's"
     if launch.get("agprs") and agpr_file(device.arch) == "none":
         return "its kernels use accumulator registers, as only CDNA's can"

@@ -12,7 +12,7 @@ from msgspec import Meta, Raw, Struct, ValidationError, field, json
 from ...geometry.catalogue import spec
 from ...geometry.device import has_wgps
 from ...geometry.validate import ceil_div
-from ..files import batches, decoded, json_bytes
+from ..files import Items, batches, decoded, json_bytes
 from ..launches import DEVICE_COLUMNS, DYNAMIC, PYTORCH, TOTAL, as_launches
 
 Count = Annotated[int, Meta(ge=0, le=2**32)]
@@ -64,7 +64,7 @@ class _Device(Struct, rename="camel"):
 class _Trace(Struct, rename="camel"):
     """The file."""
 
-    trace_events: list[Raw]
+    trace_events: Items
     device_properties: list[_Device] = []
 
 
@@ -111,7 +111,7 @@ def _launch(kernel: tuple[Any, ...], call: _Call | None) -> tuple[Any, ...]:
     return name, blocks, block_size, registers, shared_bytes, agent, shared_bytes_are
 
 
-def _gather(events: list[Raw]) -> tuple[list[tuple[Any, ...]], dict[int | None, _Call]]:
+def _gather(events: Items) -> tuple[list[tuple[Any, ...]], dict[int | None, _Call]]:
     """Each kernel's shape, correlation, start and duration; and HIP's calls. Equal shapes and calls are held once."""
     arguments_of = json.Decoder(_Arguments, strict=False).decode
     distinct: dict[Any, Any] = {}
@@ -149,7 +149,7 @@ def read_pytorch_json(file: Path) -> pd.DataFrame:
         kernels, calls = _gather(trace.trace_events)
     except ValidationError as error:
         raise ValueError(f"a kernel's arguments are not as PyTorch writes them: {error}") from None
-    trace.trace_events.clear()  # they hold on to the whole text
+    trace.trace_events = ()  # they hold on to the whole text
 
     numbered: dict[tuple[Any, ...], int] = {}
     places = [numbered.setdefault((shape, calls.get(key)), len(numbered)) for shape, key, _, _ in kernels]

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import numpy as np
 import pandas as pd
-from msgspec import Meta, Raw, Struct, field
+from msgspec import Meta, Struct, field
 
-from ..files import batches, decoded, json_bytes
+from ..files import Items, batches, decoded, json_bytes
 from ..launches import DEVICE_COLUMNS, ROCPROF, TOTAL, as_launches, from_dispatches
 
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
@@ -90,8 +90,8 @@ class _Agent(Struct):
 class _Records(Struct):
     """The two lists that can hold launches."""
 
-    kernel_dispatch: list[Raw] = []
-    counter_collection: list[Raw] = []
+    kernel_dispatch: Items = ()
+    counter_collection: Items = ()
 
 
 class _Process(Struct):
