@@ -8,7 +8,7 @@ import time
 
 from .installation import ROOT, environment
 
-ON_EVERY_GPU = ["tests/rocm/every_gpu", "tests/runtime/test_waves.py"]
+ON_EVERY_GPU = ["tests/rocm/every_gpu", "tests/runtime/test_waves.py", "tests/experiment/test_placement.py"]
 ON_EACH_FAMILY = ["tests/rocm/every_gpu", "tests/runtime", "tests/jobs", "tests/experiment", "tests/arrays"]
 COMPLETE_PROGRAM = "tests/test_package.py::test_a_pages_links_lead_somewhere_and_its_examples_run[sources.md]"
 # What these test is the same whatever the GPU, so they are shared out.
@@ -25,7 +25,8 @@ PYTEST = [sys.executable, "-m", "pytest", "-q", *"-n auto --maxprocesses 8 --dis
 
 def passes(part):
     if part == SET_UP:
-        words, variables = sorted(ROOT.parent.glob("tests/rocm/test_*.py")), os.environ
+        words = sorted(ROOT.parent.glob("tests/rocm/test_*.py"))
+        variables = os.environ | {"TOOLKIT_HIPRTC": environment("gfx942")["TOOLKIT_HIPRTC"]}
     else:
         words, variables = ["-m", "not emulator and not compilers", *TESTS[part]], environment(part)
     return subprocess.run([*PYTEST, *words], cwd=ROOT.parent, env=variables).returncode == 0
