@@ -34,6 +34,18 @@ def seconds(action):
     return time.perf_counter() - start
 
 
+def seconds_to_show(widget, name, index):
+    """From a control's move to the widget's new message, or for a `Live` to its new chart."""
+    shown = []
+    watched, trait = (widget.message, "value") if isinstance(widget, tk.Explorer) else (widget.chart, "state")
+    watched.observe(note := lambda _: shown.append(time.perf_counter()), trait)
+    start = time.perf_counter()
+    widget.controls[name].index = index
+    widget.wait()
+    watched.unobserve(note, trait)
+    return (shown or [time.perf_counter()])[0] - start
+
+
 def saxpy_data(n):
     x, y = np.random.default_rng(n).random((2, n), np.float32)
     return x, y, y + np.float32(0.5) * x

@@ -11,18 +11,13 @@ import toolkit as tk
 from toolkit.worker.handle import worker_for
 from toolkit.worker.kernel.runner import KernelRunner
 
-from .common import report, saxpy, saxpy_data, seconds
+from .common import report, saxpy, saxpy_data, seconds, seconds_to_show
 
 
 def move_ms(widget, name, moves=40):
-    control = widget.controls[name]
-
-    def move(index):
-        control.index = index
-        getattr(widget, "_moves", widget).wait()  # the time; an explorer's lower picture comes after it
-
     widget.wait()
-    return median(seconds(partial(move, index)) for index in islice(cycle(range(len(control.options))), moves)) * 1e3
+    indices = islice(cycle(range(len(widget.controls[name].options))), moves)
+    return median(seconds_to_show(widget, name, index) for index in indices) * 1e3
 
 
 def resident_mb(pid):

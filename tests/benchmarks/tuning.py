@@ -10,7 +10,7 @@ import numpy as np
 
 import toolkit as tk
 
-from .common import installed, report, seconds
+from .common import installed, report, seconds, seconds_to_show
 
 PRODUCT = """
 extern "C" __global__ void product(float* C, const float* A, const float* B, int n) {
@@ -93,7 +93,7 @@ def slider_ms(problem, knob):
     for index in range(control.index + 1, len(control.options)):
         explorer.wait()
         time.sleep(1)
-        taken_s = seconds(lambda: (setattr(control, "index", index), explorer._moves.wait()))  # noqa: B023
+        taken_s = seconds_to_show(explorer, knob, index)
         row = explorer.history.iloc[-1]
         steps_ms.append(taken_s * 1e3 - row.samples * row.time_us / 1e3)
     explorer.close()

@@ -24,13 +24,16 @@ class Modelled(Job):
 
     runner, default_timeout_s, title = ProgramRunner, 1.0, "modelled"
 
-    def __init__(self, reading, **columns):
+    def __init__(self, reading, arrays=(), **columns):
         super().__init__({}, ())
-        self.reading, self.tries = reading, count()
+        self.reading, self.tries, self.arrays = reading, count(), arrays
         self.columns = {"backend": "cuda", "timer": "gated events", "checked": True} | columns
 
     def check_knob(self, name, value):
         pass
+
+    def array_bytes(self, config, machine):
+        return self.arrays
 
     def fingerprint(self, config, machine):
         return ""
@@ -90,10 +93,12 @@ def test_one_step_of_the_timer_is_no_difference_however_steady():
 
 
 def test_data_that_lies_elsewhere_or_another_worker_needs_a_larger_difference():
-    table = tk.compare({"a": steady(100), "b": steady(100.8), "c": steady(100.8, problem_id="c")})
+    table = tk.compare({"a": steady(100), "b": steady(100.8, arrays=[64]), "c": steady(100.8, arrays=[2**20])})
     assert table.verdict.tolist()[1:] == ["slower", "no clear difference"]
     row = tk.measure(steady(100))
-    assert lasting_bias(row, row, "time_us", share_a_worker=False) == pytest.approx(0.0144, abs=1e-4)
+    assert lasting_bias(row, row, "time_us", share_a_worker=False, have_like_arrays=True) == pytest.approx(
+        0.0144, abs=1e-4
+    )
 
 
 def test_each_version_takes_each_place_equally_often():

@@ -76,6 +76,8 @@ def test_with_no_gpu_the_kernel_is_emulated_and_the_chart_recorded(monkeypatch):
     assert explorer.chart.datasets["origin"][0]["text"].startswith("Recorded on NVIDIA H100")
     recorded = tk.recorded("reduction").query("block_size == 128 and wave_size == 32")
     assert [mark["y"] for mark in explorer.chart.datasets["knob0"]] == recorded.time_us.tolist()
+    assert "Recorded on NVIDIA H100 80GB HBM3: 528 blocks ran" in explorer.chart.datasets["placement"][0]["text"]
+    assert len(explorer.chart.datasets["cus"]) == 132
 
 
 def test_a_program_has_sliders_too():

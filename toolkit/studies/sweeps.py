@@ -19,12 +19,12 @@ from ..runtime.choice import wants_gpu
 from .registry import EXHIBITS, STUDIES
 from .study import Exhibit
 
-# The sweeps of the tour, whose placements are recorded too.
-_PLACED = ("reduction", "scheduler-uneven")
+_FINE_US = 0.04  # finer than usual, so that every point of a curve is sampled in full
+_PLACED = ("reduction", "scheduler-uneven")  # the sweeps of the tour, whose placements are recorded too
 
 
 def _whole_sweep(exhibit: Exhibit) -> pd.DataFrame:
-    return sweep(exhibit.make())
+    return sweep(exhibit.make(), precision_us=_FINE_US)
 
 
 SWEEPS: dict[str, Callable[[], pd.DataFrame]] = {

@@ -3,6 +3,7 @@
 import io
 import mmap
 import os
+import pickle
 import select
 import socket
 import time
@@ -70,7 +71,12 @@ class Channel:
         return self._messages.recv()
 
     def send(self, message: Message) -> None:
-        self.send_packed(packed(message))
+        """From the worker, whose replies are nearly always plain enough for the quicker pickler."""
+        try:
+            data = pickle.dumps(message)
+        except (pickle.PicklingError, AttributeError):
+            data = packed(message)
+        self.send_packed(data)
 
     def send_packed(self, message: bytes) -> None:
         self._phase = None

@@ -24,11 +24,15 @@ class KernelTrial(Trial):
 
     def __init__(self, plan: Plan, module: Module, service: Service, uploads: Uploads) -> None:
         super().__init__(plan, service, uploads)
-        self._module = module
+        self._bind(plan, module)
+        self._start(plan)
+
+    def _bind(self, plan: Plan, module: Module) -> None:
+        self._module, self._tables, self._resets = module, {}, []
         self._read_backs: list[Action] = []
         binder = Binder(
             lambda path: self._backend.address(self.arrays[path].data),
-            lambda snapshot: self._backend.to_host(uploads.array(snapshot)),
+            lambda snapshot: self._backend.to_host(self._uploads.array(snapshot)),
             self._place,
         )
         pairs = list(zip(plan.steps, module.kernels, strict=True))
@@ -41,7 +45,6 @@ class KernelTrial(Trial):
         self._set_ups = [self._array_resets[FIRST_POISON][path] for path in self.arrays if path not in self.mutable]
         for name, symbol in module.symbols.items():
             self._set_symbol(name, symbol, *sources[name])
-        self._start(plan)
 
     def _start(self, plan: Plan) -> None:
         self.setup, self.facts = plan, dict(plan.config)
@@ -54,10 +57,13 @@ class KernelTrial(Trial):
         ]
 
     def turn_to(self, plan: Plan, module: Module) -> bool:
-        """Take on a plan that differs only in its geometry, as most of a sweep's do. Whether this one does."""
-        if module is not self._module or plan.data_key() != self.setup.data_key():
+        """Take on a plan that needs the same arrays, as most of a sweep's do. Whether this one does."""
+        if plan.data_key() != self.setup.data_key():
             return False
-        self._require_launchable(plan)
+        if module is self._module:
+            self._require_launchable(plan)
+        else:
+            self._bind(plan, module)
         self._start(plan)
         return True
 

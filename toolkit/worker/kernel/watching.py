@@ -1,5 +1,6 @@
 """Measure a watched kernel, and read where and when the blocks of one of its samples ran."""
 
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -53,7 +54,7 @@ class WatchedMeasurement(KernelMeasurement):
     def _sample(self, trial: KernelTrial, preparation: Preparation, first_us: float) -> list[float]:
         times_us = super()._sample(trial, preparation, first_us)
         logs = [self._latest_log(trial)]
-        while len(logs) < MOST_TRIES and logs[-1].end_us.max() > LONGEST_SHARE * np.median(times_us) + SLACK_US:
+        while len(logs) < MOST_TRIES and logs[-1].end_us.max() > LONGEST_SHARE * median(times_us) + SLACK_US:
             self._time(trial, 1, preparation)
             logs.append(self._latest_log(trial))
         self._columns["log"] = min(logs, key=lambda log: log.end_us.max())
