@@ -102,3 +102,5 @@ from .readers.traces import read_nsys as read_nsys
 from .readers.traces import read_pytorch_trace as read_pytorch_trace
 from .results.limits import limit_sentence as limit_sentence
 from .ui.comparison_chart import comparison_chart as comparison_chart
+from .ui.traces.explorer import TraceExplorer as TraceExplorer
+from .ui.traces.explorer import explore_trace as explore_trace

@@ -1,5 +1,7 @@
 """The one cause of a launch's time that its figures support, in a sentence."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +10,11 @@ from ...geometry.occupancy import Occupancy
 from .figures import Figures
 
 UNKNOWN = "cannot tell"
-NEAR_LIMIT = 0.85
+AT_LIMIT, NEAR_LIMIT = 0.85, 0.75
 LEAST_LOSS = 0.15  # of the CUs or of the time: less is no cause
 UNEVEN_FACTOR = 1.5
-LOW_OCCUPANCY = 0.5
+# Up to the first, few kernels can hide their latency. Up to the second, some can and some cannot.
+LOW_OCCUPANCY, MIDDLING_OCCUPANCY = 0.25, 0.5
 # The slow paths of sin and its like keep a small array there, and seldom run.
 LEAST_SCRATCH_BYTES = 48
 # Below these, the launch itself or the watching is much of what was seen.
@@ -44,11 +47,11 @@ class Cause(NamedTuple):
     sentence: str
 
 
-def _at_limit(facts: Facts, figures: Figures) -> Cause | None:
-    if not facts.limit_share >= NEAR_LIMIT:
+def _limit(least_share: float, facts: Facts, figures: Figures) -> Cause | None:
+    if not facts.limit_share >= least_share:
         return None
     whose = facts.limit if facts.limit.startswith("float") else f"{facts.limit}'s"
-    evidence = f"it runs at {facts.limit_share:.0%} of what this GPU can, so no other launch can gain much"
+    evidence = f"it runs at {facts.limit_share:.0%} of what this GPU can, so no launch can save more than the rest"
     return Cause(f"{facts.limit} limit", f"The {whose} limit: {evidence}.")
 
 
@@ -86,9 +89,14 @@ def _tail(facts: Facts, figures: Figures) -> Cause | None:
     if has_rounds:
         rounds = facts.blocks / facts.capacity
         evidence = f"{facts.blocks:,} blocks make {rounds:.3g} rounds of the {facts.capacity:,} that fit"
-        return Cause("tail", f"A tail: {evidence}, and {falling}, so try whole rounds, or many more.")
+        remedy = "whole rounds" if facts.blocks % facts.capacity else "one round"
+        return Cause("tail", f"A tail: {evidence}, and {falling}, so try {remedy}, or many more.")
     evidence = f"{facts.unit}s got {fewest} to {most} blocks each"
     return Cause("tail", f"A tail: {evidence}, and {falling}, so try a multiple of {facts.unit_count} blocks.")
+
+
+def _perhaps(evidence: str) -> Cause:
+    return Cause(UNKNOWN, f"Cannot tell why: {evidence}, which is enough for some kernels and too few for others.")
 
 
 def _small_grid(facts: Facts, figures: Figures) -> Cause | None:
@@ -97,7 +105,9 @@ def _small_grid(facts: Facts, figures: Figures) -> Cause | None:
         return None
     filled = facts.fit.fraction * facts.blocks / facts.capacity
     evidence = f"its {facts.blocks:,} blocks fill {filled:.0%} of the wave slots, where {facts.capacity:,} would fit"
-    return Cause("small grid", f"Probably a small grid: {evidence}.") if filled <= LOW_OCCUPANCY else None
+    if filled < LOW_OCCUPANCY:
+        return Cause("small grid", f"Probably a small grid: {evidence}.")
+    return _perhaps(evidence) if filled <= MIDDLING_OCCUPANCY else None
 
 
 def _spills(facts: Facts, figures: Figures) -> Cause | None:
@@ -109,13 +119,14 @@ def _spills(facts: Facts, figures: Figures) -> Cause | None:
 
 def _residency_limit(facts: Facts, figures: Figures) -> Cause | None:
     fit = facts.fit
-    if fit is None or fit.fraction > LOW_OCCUPANCY:
+    if fit is None or fit.fraction > MIDDLING_OCCUPANCY:
         return None
     limiters = " and ".join(_RESOURCES.get(name, name) for name in fit.limiters)
-    evidence = f"a {facts.unit} holds {fit.blocks_per_unit} of these blocks, limited by {limiters}"
-    return Cause(
-        "residency limit", f"Probably a residency limit: {evidence}, for {fit.fraction:.0%} occupancy at most."
-    )
+    held = f"a {facts.unit} holds {fit.blocks_per_unit} of these blocks, limited by {limiters}"
+    evidence = f"{held}, for {fit.fraction:.0%} occupancy at most"
+    if fit.fraction <= LOW_OCCUPANCY:
+        return Cause("residency limit", f"Probably a residency limit: {evidence}.")
+    return _perhaps(evidence)
 
 
 def _unknown(facts: Facts, figures: Figures) -> Cause:
@@ -127,9 +138,15 @@ def _unknown(facts: Facts, figures: Figures) -> Cause:
 
 
 # The surest first.
-_SIGNS = (_at_limit, _too_brief, _idle_cus, _uneven_blocks, _tail, _small_grid, _spills, _residency_limit)
+_SIGNS: tuple[Callable[[Facts, Figures], Cause | None], ...] = (
+    *(partial(_limit, AT_LIMIT), _idle_cus, _uneven_blocks, _tail),
+    *(partial(_limit, NEAR_LIMIT), _small_grid, _spills, _residency_limit),
+)
 EMULATED = Cause(UNKNOWN, "Cannot tell why: the emulator's threads say nothing about a GPU's CUs.")
 
 
 def cause_of(facts: Facts, figures: Figures) -> Cause:
-    return next(filter(None, (sign(facts, figures) for sign in _SIGNS)), None) or _unknown(facts, figures)
+    if brief := _too_brief(facts, figures):
+        return brief
+    found = [*filter(None, (sign(facts, figures) for sign in _SIGNS)), _unknown(facts, figures)]
+    return next((cause for cause in found if cause.name != UNKNOWN), found[0])
