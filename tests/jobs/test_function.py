@@ -151,6 +151,8 @@ def test_a_knob_acts_or_is_refused(x):
     for knobs, words in [({"factr": 2}, "does not mention factr.*factor"), ({"x": 2}, "names an array")]:
         with pytest.raises(ValueError, match=words):
             tk.measure(job, **knobs)
+    with pytest.raises(TypeError, match="give a number or text"):
+        tk.Function(lambda c: c.x.astype(c.kind), {"x": x}, knobs={"kind": [np.float32, np.float16]})
 
 
 def test_a_store_follows_the_function_and_what_it_captures(x, tmp_path):

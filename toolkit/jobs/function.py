@@ -130,8 +130,8 @@ class Function(CheckedJob[Call]):
         name = getattr(function, "__name__", "")
         self.title = title or (name if name.isidentifier() else "function")
         super().__init__(knobs, constraints)
-        for name in self.knobs:
-            self.check_knob(name, None)
+        for name, knob in self.knobs.items():
+            self.check_knob(name, (*knob.values, knob.default))
         self._take_functions(check, metrics or {})
         self.refresh()
 
@@ -144,6 +144,12 @@ class Function(CheckedJob[Call]):
     def check_knob(self, name: str, value: Any) -> None:
         if name not in LAUNCH_KNOBS:
             check_name(name)
+        for _, part in leaves({name: value}):
+            if not isinstance(part, int | float | str | None):
+                raise TypeError(
+                    f"{name} has the value {part!r:.60}, which a row cannot hold: give a number or text, such as "
+                    '"float16", and look it up in the function'
+                )
         arguments = self._inputs.arguments
         if name in _TAKEN_NAMES or (name in arguments and name not in arguments.numbers):
             raise ValueError(f"{name} cannot be a knob, because it names an array or a part of the configuration")
