@@ -1,9 +1,11 @@
 """The words and colours that mean the same in every chart."""
 
+import textwrap
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import altair as alt
+import numpy as np
 import pandas as pd
 
 from ..geometry.openmp import OPENMP_RULES
@@ -20,6 +22,8 @@ SERIES = [MEASURED, "#cc79a7", "#8c6d31", "#7b6fd0", MODELLED, "#56c4d9", "#b5b5
 NONE_IS_BEST = "Configurations disagree about the answer, so none is best: give expect="
 FITTED_RULE, SINGLE_SETTING = "fitted rule", "best single setting"
 
+_SUBTITLE_CHARACTERS = 120  # Vega wraps nothing, and this many fit a page of 960 pixels
+_THINNEST_PX, _THICKEST_PX, _RIM_PX = 1.5, 13, 2.5
 _OWN_COLOURS = {FITTED_RULE: BEST, SINGLE_SETTING: CURRENT}
 _RECURRING = (OPENMP_RULES, tuple(dict.fromkeys([*GPU_SHARING, *HOST_SHARING])))
 
@@ -45,6 +49,13 @@ _LABELS = {
     "LANES": "lanes per key",
     "message_kib": "message (KiB)",
     "items": "loop iterations",
+    "trip_count": "loop iterations",
+    "compute_units": "CUs",
+    "num_teams": "num_teams",
+    "thread_limit": "thread_limit",
+    "agprs": "AGPRs",
+    "waves_per_simd": "waves per SIMD",
+    "PAYLOAD_BYTES": "reduction (bytes)",
 }
 
 
@@ -98,8 +109,13 @@ def origin(table: pd.DataFrame) -> str:
     return provenance_of(_kinds_of_row(table))[0]
 
 
+def wrapped(*notes: str) -> list[str]:
+    """The lines of a subtitle."""
+    return [line for note in notes for line in textwrap.wrap(note, _SUBTITLE_CHARACTERS)]
+
+
 def title(text: str, table: pd.DataFrame, *notes: str) -> alt.Title:
-    return alt.Title(text or " ", subtitle=[*provenance_of(_kinds_of_row(table)), *notes])
+    return alt.Title(text or " ", subtitle=wrapped(*provenance_of(_kinds_of_row(table)), *notes))
 
 
 def series_colour(field: str, values: Iterable[Any]) -> alt.Color:
@@ -109,3 +125,14 @@ def series_colour(field: str, values: Iterable[Any]) -> alt.Color:
     order = [*known, *(value for value in values if value not in known and value not in _OWN_COLOURS)]
     colours = [_OWN_COLOURS.get(value) or SERIES[order.index(value) % len(SERIES)] for value in values]
     return alt.Color(f"{field}:N", scale=alt.Scale(domain=values, range=colours), title=label(field))
+
+
+def nested_widths(field: str, values: Iterable[Any]) -> alt.StrokeWidth:
+    """Each line is thinner than those drawn before it, so that lines which coincide all show.
+
+    `values` must be in the data's order, which is the order of drawing.
+    """
+    values = list(dict.fromkeys(values))
+    thickest_px = min(_THINNEST_PX + _RIM_PX * (len(values) - 1), _THICKEST_PX)
+    widths_px = np.linspace(thickest_px, _THINNEST_PX, len(values)).tolist()
+    return alt.StrokeWidth(f"{field}:N", scale=alt.Scale(domain=values, range=widths_px), legend=None)
