@@ -1,6 +1,5 @@
-"""Knobs as widgets, and the thread that keeps a drag from queueing stale work."""
+"""A chart that a function redraws whenever a control moves."""
 
-import html
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,82 +7,23 @@ from typing import Any
 import altair as alt
 import ipywidgets as widgets
 
-from ..jobs.knobs import Knob, declare
+from ..jobs.knobs import declare
+from .interactive.knob_controls import close_all, control, require_no_refusal, values_of
+from .interactive.latest import LatestWins
+from .interactive.messages import error_paragraph, paragraph
 from .live_chart import LiveChart
-from .style import FAILED, label, value_label
 
-# A selection widget takes None to mean that nothing is selected, so this stands for a knob of None.
-UNSET = "(unset)"
-
-
-def values_of(controls: Mapping[str, widgets.Widget]) -> dict[str, Any]:
-    return {name: None if each.value is UNSET else each.value for name, each in controls.items()}
-
-
-def control(name: str, knob: Knob) -> widgets.Widget:
-    """A slider, or for words a menu."""
-    values = list(knob.values)
-    if knob.default not in values:
-        values = [knob.default, *values]
-        if all(isinstance(value, int | float) for value in values):
-            values.sort()
-    has_words = any(isinstance(value, str) for value in values)
-    kind = widgets.Dropdown if has_words else widgets.SelectionSlider
-    return kind(
-        options=[(value_label(name, value), UNSET if value is None else value) for value in values],
-        index=values.index(knob.default),
-        description=label(name),
-        style={"description_width": "130px"},
-        layout={"width": "400px"},
-    )
-
-
-def paragraph(text: str, colour: str = "inherit") -> str:
-    """Text as HTML that stays text."""
-    style = f"color:{colour};white-space:pre-wrap;line-height:1.5;max-height:15em;overflow:auto"
-    return f'<div style="{style}">{html.escape(text)}</div>'
-
-
-class LatestWins:
-    """Runs `action` on a thread. Requests made while it runs become one more run.
-
-    `stop` is that of the latest run. It exists before the action starts, so that no `cancel` can come too early.
-    """
-
-    def __init__(self, action: Callable[[], None], message: widgets.HTML) -> None:
-        self._action, self._message = action, message
-        self._changed = threading.Condition()
-        self.is_wanted = self.is_running = False
-        self.stop = threading.Event()
-
-    def request(self, *_: object) -> None:
-        with self._changed:
-            self.is_wanted = True
-            if not self.is_running:
-                self.is_running = True
-                threading.Thread(target=self._run, daemon=True).start()
-
-    def cancel(self) -> None:
-        with self._changed:
-            self.is_wanted = False
-            self.stop.set()
-
-    def _run(self) -> None:
-        while True:
-            with self._changed:
-                if not self.is_wanted:
-                    self.is_running = False
-                    self._changed.notify_all()
-                    return
-                self.is_wanted, self.stop = False, threading.Event()
-            try:
-                self._action()
-            except Exception as error:  # printed from a thread, it would land in whichever cell ran last
-                self._message.value = paragraph(f"{type(error).__name__}: {error}", FAILED)
-
-    def wait(self) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: not self.is_running)
+# The browser hides an old answer, and only once the new one is late, so that a quick redraw does not flicker.
+_STYLE = """<style>
+.toolkit-stale > * { opacity: 0; transition: opacity 0s 0.2s }
+.toolkit-stale::before { content: "working…"; position: absolute; color: var(--jp-ui-font-color1);
+  animation: toolkit-late 0.2s step-end }
+@keyframes toolkit-late { from { opacity: 0 } }
+.toolkit-code textarea { font-family: var(--jp-code-font-family, monospace); white-space: pre }
+</style>"""
+_NO_CHART = (
+    alt.Chart(alt.InlineData([])).mark_point().properties(width=1, height=1, view=alt.ViewBackground(stroke=None))
+)
 
 
 class Live(widgets.VBox):
@@ -94,7 +34,7 @@ class Live(widgets.VBox):
         knobs: For each of `draw`'s arguments, a list of values, or a `Knob` to choose the one that it starts at.
 
     Attributes:
-        controls: Each knob's slider or menu, by name. Setting its `value` redraws, as moving it does.
+        controls: Each knob's control, by name. Setting its `value` or `index` redraws, as moving it does.
         chart: The `LiveChart`.
         message: The widget that shows the caption, or an error that `draw` raised.
     """
@@ -105,27 +45,52 @@ class Live(widgets.VBox):
         self.chart = LiveChart()
         self._draw = draw
         self._redraws = LatestWins(self._redraw, self.message)
+        self._showing = threading.Lock()
+        self._answer = widgets.VBox([self.message, self.chart])
         panel = widgets.Box(list(self.controls.values()), layout={"flex_flow": "row wrap"})
-        super().__init__([panel, self.message, self.chart])
+        super().__init__([panel, self._answer, widgets.HTML(_STYLE, layout={"display": "none"})])
         for each in self.controls.values():
-            each.observe(self._redraws.request, "index")
-        self._redraws.request()
+            each.on_change(self._moved)
+        self._moved()
         self.wait()
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in values_of(self.controls).items())
         return f"<Live chart at {settings}>" if settings else "<Live chart>"
 
+    def _moved(self) -> None:
+        with self._showing:
+            self._answer.add_class("toolkit-stale")
+            self._redraws.request()
+
+    def _show(self, chart: alt.TopLevelMixin, message: str) -> None:
+        """Unless a control has moved since this was drawn."""
+        with self._showing:
+            if not (self._redraws.is_wanted or self._redraws.stop.is_set()):
+                self.chart.set_chart(chart)
+                self.message.value = message
+                self._answer.remove_class("toolkit-stale")
+
     def _redraw(self) -> None:
-        with alt.utils.schemapi.debug_mode(False):  # checking each part against the schema is most of a redraw
-            drawn = self._draw(**values_of(self.controls))
-        chart, text = drawn if isinstance(drawn, tuple) else (drawn, "")
-        self.chart.set_chart(chart)
-        self.message.value = paragraph(text)
+        try:
+            require_no_refusal(self.controls)
+            with alt.utils.schemapi.debug_mode(False):  # checking each part against the schema is most of a redraw
+                drawn = self._draw(**values_of(self.controls))
+            chart, text = drawn if isinstance(drawn, tuple) else (drawn, "")
+            self._show(chart, paragraph(text))
+        except Exception as error:
+            self._show(_NO_CHART, error_paragraph(error))
 
     def wait(self) -> None:
         """Block until the chart matches the controls."""
         self._redraws.wait()
+
+    def close(self) -> None:
+        """Stop redrawing, and remove the widget with all its parts."""
+        if hasattr(self, "_answer"):  # ipywidgets also closes one that was never finished
+            self._redraws.cancel()
+            close_all(self)
+        super().close()
 
 
 def live(draw: Callable[..., Any], /, **knobs: Any) -> Live:
@@ -134,7 +99,8 @@ def live(draw: Callable[..., Any], /, **knobs: Any) -> Live:
     Args:
         draw: Takes each knob by keyword, and returns an Altair chart, or a chart and a caption.
         **knobs: For each of `draw`'s arguments, a list of values, or a `Knob` to choose the one that it starts at.
-            Numbers get a slider, and words a menu.
+            Numbers get a slider and a box that takes any other number, which `draw` refuses by raising `ValueError`.
+            Words get a menu, and text of several lines an editor.
 
     Example:
         >>> tk.live(lambda registers: tk.occupancy_chart(["MI300X"], 256, registers), registers=[32, 72])

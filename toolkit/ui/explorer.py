@@ -25,9 +25,11 @@ from ..runtime.errors import Infeasible
 from ..runtime.waves import dispatch
 from ..worker.machine import Machine
 from ..worker.sampling import PRECISION_US
-from .controls import UNSET, LatestWins, control, paragraph, values_of
-from .explorer_chart import curve_data, explorer_chart
-from .explorer_placement import PlacementPane, Point
+from .interactive.curves import curve_data, explorer_chart
+from .interactive.knob_controls import close_all, control, require_no_refusal, values_of
+from .interactive.latest import LatestWins
+from .interactive.messages import paragraph
+from .interactive.placement_pane import PlacementPane, Point
 from .live_chart import LiveChart
 from .style import BEST, FAILED, NONE_IS_BEST, label, provenance_of, value_label
 
@@ -107,7 +109,7 @@ class Explorer(widgets.VBox):
         self._recorded = bool(recording)
         self._shown: dict[Point, Row] = {self._point(row): row for row in recording}
 
-        self.controls = {name: control(name, knob) for name, knob in self._knobs.items()}
+        self.controls = {name: control(name, knob, job.check_knob) for name, knob in self._knobs.items()}
         self.message, self.chart = widgets.HTML(layout={"min_height": "46px"}), LiveChart()
         self._moves, self._sweeps = (
             LatestWins(self._run_current, self.message),
@@ -119,15 +121,23 @@ class Explorer(widgets.VBox):
         self.stop_button.on_click(lambda _: self.stop())
         super().__init__([widgets.HBox([widgets.VBox(lines), self.stop_button]), self.message, self.chart])
 
-        labels = {name: [text for text, _ in each.options] for name, each in self.controls.items()}
         y_title = "figure" if job.goal else label("time_us")
         if machine.backend == "emulator" and not self._recorded:
             y_title = f"emulated {y_title}"
         self._pane = PlacementPane(job, options, self._redraw, self.message) if isinstance(job, Workload) else None
         if self._pane and recording:
             self._pane.use_recording(recording[0]["device"], self._point)
-        self.chart.set_chart(explorer_chart(labels, y_title, self._pane is not None), self._datasets())
-        self.message.value = paragraph("running…")
+        self._y_title = y_title
+        self._labels: dict[str, list[str]] = {}
+        self._moved()
+
+    def _moved(self) -> None:
+        labels = {name: [text for text, _ in each.options] for name, each in self.controls.items()}
+        with self._drawing:
+            if labels != self._labels:
+                self._labels = labels
+                self.chart.set_chart(explorer_chart(labels, self._y_title, self._pane is not None), self._datasets())
+            self.message.value = paragraph("running…")
         self._moves.request()
 
     def __repr__(self) -> str:
@@ -138,7 +148,7 @@ class Explorer(widgets.VBox):
         if name == "wave_size" and (obstacle := _wave_obstacle(self._job, machine.device)):
             each.disabled = True
             return widgets.HBox([each, widgets.HTML(paragraph(obstacle), layout={"width": "320px"})])
-        each.observe(self._moves.request, "index")
+        each.on_change(self._moved)
         button = widgets.Button(description="sweep this knob", layout={"width": "130px"})
         button.on_click(lambda _: self.sweep(name))
         return widgets.HBox([each, button])
@@ -201,7 +211,7 @@ class Explorer(widgets.VBox):
                 if is_move and self._pane:
                     self._pane.expect(point, points[index], row)
                 self.chart.set_data(self._datasets())
-                if is_move or point == self._point(self.config):
+                if point == self._point(self.config) and not self._moves.is_wanted:
                     self.message.value = _verdict(row)
             if is_move and self._pane and not self._moves.is_wanted:
                 self._pane.runs.request()
@@ -213,7 +223,7 @@ class Explorer(widgets.VBox):
         config = self.config
         for name, each in self.controls.items():
             for _, value in () if each.disabled else each.options[max(each.index - 1, 0) : each.index + 2]:
-                yield config | {name: None if value is UNSET else value}
+                yield config | {name: value}
 
     def _compile_ahead(self, session: Session, points: list[dict[str, Any]]) -> None:
         with suppress(Exception):  # it will show if the user moves there
@@ -224,6 +234,7 @@ class Explorer(widgets.VBox):
 
     def _run_current(self) -> None:
         """What the last setting began to compile goes on only if this one needs it."""
+        require_no_refusal(self.controls)
         session, config = Session(self._job, self._options, stop=self._moves.stop), self.config
         self._compile_ahead(session, [config])
         earlier, self._looking_ahead = self._looking_ahead, session.stop
@@ -236,7 +247,7 @@ class Explorer(widgets.VBox):
 
     def _run_sweep(self) -> None:
         name, config = self._swept, self.config
-        points = [config | {name: None if value is UNSET else value} for _, value in self.controls[name].options]
+        points = [config | {name: value} for _, value in self.controls[name].options]
         self._run(Session(self._job, self._options, stop=self._sweeps.stop), points)
 
     def sweep(self, name: str) -> None:
@@ -271,6 +282,7 @@ class Explorer(widgets.VBox):
         """Stop, and remove the widget."""
         if hasattr(self, "_pane"):  # ipywidgets also closes one that was never finished
             self.stop()
+            close_all(self)
         super().close()
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import altair as alt
 
-from ..results.ranking import Objective
-from ..results.rows import Row
-from .placement_chart import Rows, caption, placement_parts
-from .style import BEST, CURRENT, FAILED, MEASURED, Layers, label, value_label
+from ...results.ranking import Objective
+from ...results.rows import Row
+from ..placement_chart import Rows, caption, placement_parts
+from ..style import BEST, CURRENT, FAILED, MEASURED, Layers, label, value_label
 
 _ROLES = {"tried": MEASURED, "current": CURRENT, "best so far": BEST, "failed": FAILED}
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from ..experiment.placing.picture import Picture, recorded_pictures
-from ..experiment.placing.placement import Watcher
-from ..experiment.session import RunOptions
-from ..jobs.kernel.workload import Workload
-from ..jobs.knobs import Knobs
-from ..results.rows import Row
-from .controls import LatestWins
-from .placement_chart import Rows, placement_data
+from ...experiment.placing.picture import Picture, recorded_pictures
+from ...experiment.placing.placement import Watcher
+from ...experiment.session import RunOptions
+from ...jobs.kernel.workload import Workload
+from ...jobs.knobs import Knobs
+from ...results.rows import Row
+from ..placement_chart import Rows, placement_data
+from .latest import LatestWins
 
 Point = tuple[Any, ...]
 # A move would have to wait for the launches of a longer kernel, or end its worker.

@@ -1,0 +1,1 @@
+"""The parts that `explore` and `live` are made of."""
