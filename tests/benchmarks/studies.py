@@ -10,7 +10,8 @@ def main():
     report("empty tasks at 16 vcores per WGP", rates[0], "G/s", at_least=max(5, 3 * rates[1]), shared=rates[1])
     uneven, even = (tk.measure(tk.scheduler("uneven", spread=spread), vcores_per_wgp=16).time_us for spread in (1, 0))
     report("uneven tasks, over even ones of the same total", 100 * (uneven / even - 1), "%", 10)
-    rates = tk.sweep(tk.overhead(), blocks_per_cu=16, SHARING=["queue_lock", "spin_lock"]).items_per_s / 1e6
+    locks = tk.sweep(tk.overhead(), blocks_per_cu=16, SHARING=["queue_lock", "spin_lock"])
+    rates = locks.items_per_s / locks.block_size / 1e6  # a wave takes the lock once for all its lanes
     report("queue lock at 16 blocks/CU", rates[0], "M/s", at_least=max(0.8, 3 * rates[1]), spin_lock=rates[1])
     job = tk.scheduler("uneven", 100_000, spread=0, mean_steps=2300)
     task_us = tk.trace(job).profile().set_index("path").mean_us["worker > task"]

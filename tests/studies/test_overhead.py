@@ -20,6 +20,15 @@ def test_every_way_of_sharing_gives_the_exact_total():
     assert tk.measure(tk.overhead(0, 999)).status == "ok"
 
 
+@pytest.mark.parametrize("name", ["here", "H100", "MI300X", "RX 7900 XTX"])
+def test_each_worker_has_several_iterations_at_every_grid(name):
+    """With one each, an atomic for each worker would be an atomic for each iteration."""
+    job, device = tk.overhead(), tk.device() if name == "here" else tk.spec(name)
+    (iterations,) = job.planner.size_of(job.defaults, device)
+    most_workers = max(job.knobs["blocks_per_cu"].values) * device.compute_units * 64
+    assert iterations >= 2 * most_workers
+
+
 @pytest.mark.emulator
 def test_the_host_program_gives_the_exact_total():
     table = tk.sweep(tk.overhead_program(5, threads=3, iterations=999))

@@ -20,7 +20,7 @@ SIZES = {
     "scheduler-sparse": (300, 100_000),
     "scheduler-tree": (2**8 - 1, 2**16 - 1),
     "scheduler-empty": (2000, 2**21),
-    "overhead": (200, 8448),
+    "overhead": (2**13, 2**20),
     "hash": (2 * 2000, 2 * 10**6),
     "hash-retrieval": (1000, 1000),
     "random-reads": (2000, 10**6),

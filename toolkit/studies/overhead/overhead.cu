@@ -85,11 +85,10 @@ extern "C" __global__ void overhead(u64* totals, unsigned lines, unsigned* lock,
       value = wave::sum(value);
       if (wave::lane() == 0) atomicAdd(totals, value);
     } else if (sharing == Sharing::spin_lock || sharing == Sharing::queue_lock) {
-      // Lanes in lockstep would hang on a lock that one of them holds, so lane 0 takes it for each in turn.
-      for (int lane = 0, count = __popcll(wave::ballot(active)); lane < count; lane++) {
-        const u64 theirs = wave::shuffle(value, lane);
-        if (wave::lane() == 0) add_under_lock(totals, theirs, lock, lines, recorder);
-      }
+      // Lanes in lockstep would hang on a lock that one of them holds, so lane 0 takes it for the whole wave.
+      value = wave::sum(value);
+      if (wave::lane() == 0) add_under_lock(totals, value, lock, lines, recorder);
+      wave::sync();
     } else {
       own += value;
     }

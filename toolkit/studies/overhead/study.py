@@ -59,14 +59,15 @@ def _grain(n: int, most: int) -> int:
 def overhead(n: int = 10, iterations: int | None = None) -> Workload:
     """A workload whose workers add Fibonacci numbers to one total on the GPU, to show what sharing it costs.
 
-    The knobs are `SHARING` (atomics, a lock, or nothing shared), `grain`, `blocks_per_cu` and `wave_size`. `trace`
-    takes it.
+    The knobs are `SHARING` (atomics, a lock, or nothing shared), `grain`, `blocks_per_cu` and `wave_size`. Every
+    thread is a worker, and a row gives its `iterations_per_worker`. A wave takes a lock once for all its lanes, so a
+    lock is used as often as `atomic_per_wave` uses its atomic. `trace` takes the workload.
 
     Args:
         n: The default `grain`, up to 20; 10 by default. An iteration computes one of fib(n - 2) to fib(n + 2) by
             recursion.
-        iterations: The iterations in all, however many workers share them. By default 8448, or 200 on a small
-            device such as the emulator.
+        iterations: The iterations in all, however many workers share them. By default 2**20, or 8192 on a small
+            device such as the emulator, which leaves each worker several at every value of `blocks_per_cu`.
 
     Example:
         >>> tk.measure(tk.overhead(n=5, iterations=100), SHARING="atomic_per_wave").status
@@ -75,6 +76,7 @@ def overhead(n: int = 10, iterations: int | None = None) -> Workload:
     recording = "overhead" if (n, iterations) == (10, None) else None
 
     def total_is_exact(c: Config) -> None:
+        """The total is exact."""
         got, want = int(c.totals.sum()), expected_total(c.grain, c.size)
         assert got == want, f"the total is {got}, not {want}"
 
@@ -89,12 +91,13 @@ def overhead(n: int = 10, iterations: int | None = None) -> Workload:
             "n": lambda c: _grain(c.grain, _MOST_GPU_GRAIN),
             "iterations": lambda c: c.size,
         },
-        size=size_by_device(iterations, full=8448, small=200),
+        size=size_by_device(iterations, full=2**20, small=2**13),
         check=total_is_exact,
+        metrics={"iterations_per_worker": lambda c: c.size / (c.blocks * c.block_size)},
         knobs={
-            "blocks_per_cu": Knob([1, 2, 4, 8, 16, 32], 4),
+            "blocks_per_cu": Knob([1, 2, 4, 8, 16], 4),
             "SHARING": Knob(GPU_SHARING, "atomic_per_iteration"),
-            "grain": Knob(sorted({2, 10, 16, _grain(n, _MOST_GPU_GRAIN)}), n, macro=False),
+            "grain": Knob(sorted({2, 10, 13, _grain(n, _MOST_GPU_GRAIN)}), n, macro=False),
             "wave_size": USUAL_VALUES["wave_size"],
         },
         title="parallel overhead",
