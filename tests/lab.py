@@ -10,6 +10,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import nbformat
+
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
@@ -70,3 +72,32 @@ def run_notebook(page, server, name):
 
 def slider(page, label, number=0):
     return page.locator(".widget-slider", has_text=label).nth(number).locator(".noUi-handle")
+
+
+def write_notebook(folder, name, *sources):
+    """One of a code cell for each source, where `jupyter_lab(folder)` will find it."""
+    path = Path(folder, "notebooks", name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    cells = [nbformat.v4.new_code_cell(source) for source in sources]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), path)
+    return path
+
+
+def command(page, name):
+    page.evaluate("async name => { await window.jupyterapp.commands.execute(name) }", name)
+
+
+def run_cell(page, number):
+    """Returns when it has finished."""
+    page.evaluate("number => { window.jupyterapp.shell.currentWidget.content.activeCellIndex = number }", number)
+    command(page, "notebook:run-cell")
+
+
+def reload(page):
+    """Gives a list that grows by the size in bytes of each message that the kernel sends from then on."""
+    sizes = []
+    page.on("websocket", lambda socket: socket.on("framereceived", lambda frame: sizes.append(len(frame))))
+    command(page, "docmanager:save")
+    page.reload()
+    return sizes

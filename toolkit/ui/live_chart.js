@@ -1,13 +1,61 @@
+// Vega comes in a widget of its own, and is loaded once for the page.
+function library(model) {
+  const id = model.get("_library_id");
+  async function load() {
+    const source = (await model.widget_manager.get_model(id)).get("value");
+    const url = URL.createObjectURL(new Blob([source], { type: "text/javascript" }));
+    return (await import(url).finally(() => URL.revokeObjectURL(url))).default;
+  }
+  const loaded = (globalThis.toolkitLibraries ??= {});
+  return (loaded[id] ??= load().catch((error) => {
+    delete loaded[id];
+    throw error;
+  }));
+}
+
+function make(tag, properties) {
+  return Object.assign(document.createElement(tag), properties);
+}
+
+// Python draws the file, as it does for `save`. Every view hears its answer, so a click carries a name.
+function saveButtons(model) {
+  const note = make("span", { textContent: "save as" });
+  const bar = make("div", { className: "toolkit-save" });
+  let awaited;
+
+  function ask(kind) {
+    awaited = `${Math.random()}`;
+    note.textContent = "waiting for Python…";
+    model.send({ kind, click: awaited });
+  }
+
+  function receive({ kind, click, error }, buffers) {
+    if (!awaited || click !== awaited) return;
+    note.textContent = error ?? "save as";
+    if (error) return;
+    const href = URL.createObjectURL(new Blob(buffers));
+    make("a", { href, download: `chart.${kind}` }).click();
+    URL.revokeObjectURL(href);
+  }
+
+  const button = (kind) => make("button", { textContent: kind.toUpperCase(), onclick: () => ask(kind) });
+  bar.append(note, button("svg"), button("png"));
+  return { bar, receive };
+}
+
 // One Vega view that lives as long as its specification does; new data is swapped into it in place.
 function render({ model, el }) {
   let embedded, drawnSpec, busy = false, stale = false;
+  const canvas = make("div", { className: "toolkit-chart" });
+  const { bar, receive } = saveButtons(model);
 
   async function draw() {
     const { spec, datasets } = model.get("state");
     if (!spec) return;
     if (spec !== drawnSpec) {
+      const vegaEmbed = await library(model);
       embedded?.finalize();
-      embedded = await vegaEmbed(el, { ...JSON.parse(spec), datasets: JSON.parse(datasets) }, { actions: false, renderer: "svg" });
+      embedded = await vegaEmbed(canvas, { ...JSON.parse(spec), datasets: JSON.parse(datasets) }, { actions: false, renderer: "svg" });
       drawnSpec = spec;
     } else {
       for (const [name, rows] of Object.entries(JSON.parse(datasets))) embedded.view.data(name, rows);
@@ -26,18 +74,18 @@ function render({ model, el }) {
         await draw();
       } catch (error) {
         drawnSpec = undefined;
-        el.textContent = `The chart could not be drawn: ${error}`;
+        canvas.textContent = `The chart could not be drawn: ${error}`;
       }
     }
     busy = false;
   }
 
-  el.classList.add("toolkit-chart");
-  el.style.color = "var(--jp-ui-font-color1, currentColor)";
-  el.style.overflowX = "auto";
+  el.append(canvas, bar);
+  model.on("msg:custom", receive);
   model.on("change:state", update);
   update();
   return () => {
+    model.off("msg:custom", receive);
     model.off("change:state", update);
     embedded?.finalize();
   };

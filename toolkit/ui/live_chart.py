@@ -1,18 +1,24 @@
 """An Altair chart as a widget that needs no network and updates in place."""
 
-import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import altair as alt
 import anywidget
+import ipywidgets as widgets
 import traitlets
 
 from ..paths import cached_text
+from ..readers.files import FilePath
 from ..runtime.source.files import shipped
+from .lasting.cells import Lasting
+from .lasting.images import KINDS, image_of
+from .lasting.parts import is_hidden, words_on
+from .lasting.still import Scene
 
 # Text takes the page's colour, so one chart suits the light theme and the dark.
 _TEXT = {"labelColor": "currentColor", "titleColor": "currentColor"}
@@ -27,23 +33,31 @@ _THEME = {
 }
 
 
-@cache
 def bundle() -> str:
-    """Vega with the widget's script. Making it takes a second, so it is kept on disk."""
-    script = shipped("ui/live_chart.js")
-    version = alt.SCHEMA_VERSION.rpartition(".")[0]
-    name = f"vega-{version}-{hashlib.sha256(script.encode()).hexdigest()[:16]}.js"
-    return cached_text(name, lambda: import_module("vl_convert").javascript_bundle(script))
+    """Vega, as a JavaScript module. Making it takes a second, so it is kept on disk."""
+    name = f"vega-embed-{alt.SCHEMA_VERSION.rpartition('.')[0]}.js"
+    return cached_text(name, lambda: import_module("vl_convert").javascript_bundle("export default vegaEmbed;"))
 
 
-class LiveChart(anywidget.AnyWidget):
+@cache
+def _library() -> widgets.Text:
+    """A widget that is never shown. It takes Vega's megabyte to the page once, for all of the charts."""
+    return widgets.Text(bundle())
+
+
+class LiveChart(Lasting, anywidget.AnyWidget):
     """A widget that shows one Altair chart with no network, and can change it in place. `show` makes one."""
 
+    _esm = shipped("ui/live_chart.js")
+    _css = shipped("ui/live_chart.css")
+    _library_id = traitlets.Unicode().tag(sync=True)
     state = traitlets.Dict().tag(sync=True)  # one trait, so that a specification never meets another's data
 
     def __init__(self) -> None:
-        self._esm = bundle()
-        super().__init__(state={"spec": "", "datasets": "{}"})
+        _library().open()  # in case the user has closed all widgets
+        super().__init__(state={"spec": "", "datasets": "{}"}, _library_id=_library().model_id)
+        self._whole: Lasting = self  # or the box that holds its settings and verdict
+        self.on_msg(self._send_file)
 
     def __repr__(self) -> str:
         if not self.state.get("spec"):
@@ -82,6 +96,66 @@ class LiveChart(anywidget.AnyWidget):
             text = text.replace(name, f"table{number}")
             datasets[f"table{number}"] = rows
         self.set_data(datasets, text)
+
+    def _scene(self) -> Scene:
+        state = self.state
+        if is_hidden(self) or not state["spec"]:
+            return Scene([], "")
+        # Joined as text, since parsing the rows again would hold up a slider.
+        return Scene([], f'{state["spec"].rstrip().removesuffix("}")}, "datasets": {state["datasets"]}}}')
+
+    def _image(self, kind: str) -> bytes:
+        words, spec = self._whole._scene()
+        if not spec:
+            raise ValueError("there is no chart on show to save")
+        return image_of(spec, words, kind)
+
+    def _send_file(self, _: object, message: dict[str, str], __: object) -> None:
+        """Answer a click on one of its save buttons."""
+        try:
+            self.send(message, [self._image(message["kind"])])
+        except ValueError as error:
+            self.send(message | {"error": str(error)})
+
+    def save(self, path: FilePath) -> None:
+        """Write the chart to an image file, under the settings and the verdict that it belongs to.
+
+        Args:
+            path: A name that ends in `.svg` or `.png`. A file of that name is replaced.
+
+        Example:
+            >>> table = tk.recorded("reduction")
+            >>> tk.show(tk.curve(table, "blocks_per_cu")).save("curve.svg")
+        """
+        kind = Path(path).suffix.lower().removeprefix(".")
+        if kind not in KINDS:
+            raise ValueError(f"cannot tell what kind of image {str(path)!r} is to be: end its name in .svg or .png")
+        self._whole.wait()
+        Path(path).expanduser().write_bytes(self._image(kind))
+
+
+class ChartBox(Lasting, widgets.VBox):
+    """A column of controls, messages and one `chart`. Its picture has their settings and words above it."""
+
+    chart: LiveChart
+
+    def __init__(self, children: Sequence[widgets.Widget], **traits: Any) -> None:
+        super().__init__(children, **traits)
+        self.chart._whole = self
+
+    def _words(self) -> list[str]:
+        return words_on(self)
+
+    def _scene(self) -> Scene:
+        return Scene(self._words(), self.chart._scene().spec)
+
+    def save(self, path: FilePath) -> None:
+        """Wait for what is running, then write the chart to an image file, under its settings and verdict.
+
+        Args:
+            path: A name that ends in `.svg` or `.png`. A file of that name is replaced.
+        """
+        self.chart.save(path)
 
 
 def show(chart: alt.TopLevelMixin) -> LiveChart:

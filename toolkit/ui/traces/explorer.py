@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import anywidget
-import ipywidgets as widgets
 import pandas as pd
 import traitlets
 
@@ -19,7 +18,7 @@ from ...readers.diagnosis.findings import Case
 from ...readers.files import FilePath
 from ...readers.traces import read_any
 from ...runtime.source.files import shipped
-from ..live_chart import LiveChart
+from ..live_chart import ChartBox, LiveChart
 from ..study_charts import VERDICT_COLOURS, launch_cliffs
 from . import words
 from .picked import Picked
@@ -45,7 +44,7 @@ class _Panel(anywidget.AnyWidget):
     detail = traitlets.Dict().tag(sync=True)
 
 
-class TraceExplorer(widgets.VBox):
+class TraceExplorer(ChartBox):
     """A widget that ranks a trace's kernels and explains the selected one. `explore_trace` makes one.
 
     Args:
@@ -78,6 +77,9 @@ class TraceExplorer(widgets.VBox):
     def __repr__(self) -> str:
         outcome = self.problem if self.diagnosis is None else f"{len(self.diagnosis)} kernels"
         return f"<TraceExplorer of {self.name}: {outcome}>"
+
+    def _words(self) -> list[str]:
+        return words.summary(self._panel.state, self._panel.detail)
 
     def select(self, row: int) -> None:
         """Show one kernel's full name, findings and cliffs, as clicking on it does.

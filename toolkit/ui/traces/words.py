@@ -14,6 +14,7 @@ from ..study_charts import VERDICT_COLOURS
 from .names import short_names
 
 MOST_ROWS = 1000
+MOST_SAVED_ROWS = 10
 
 
 def _count(number: int, noun: str, plural: str = "") -> str:
@@ -122,3 +123,18 @@ def details(row: Row, case: Case | None) -> list[tuple[str, list[str]]]:
         if column in row:
             sections.append((heading, row[column].split("; ")))
     return sections
+
+
+def summary(state: dict[str, Any], detail: dict[str, Any]) -> list[str]:
+    """The panel as lines of text, to go with the saved picture: the file, the top of the table and the selection."""
+    lines = [state["name"], *state["notes"]]
+    if state["problem"]:
+        lines.append(f"Not diagnosed: {state['problem']}")
+    for rank, row in enumerate(state["rows"][:MOST_SAVED_ROWS], 1):
+        lines.append(f"{rank}. {row['name']}, {row['share']} of {state['share_of']}: {row['finding']}")
+    if len(state["rows"]) > MOST_SAVED_ROWS:
+        lines.append(f"Only the first {MOST_SAVED_ROWS} are listed.")
+    if detail:
+        lines.append(f"Selected: {detail['row'] + 1}. {detail['name']}")
+        lines += [f"{heading}: {'; '.join(texts)}" for heading, texts in detail["sections"]]
+    return lines
