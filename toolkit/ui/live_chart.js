@@ -91,4 +91,19 @@ function render({ model, el }) {
   };
 }
 
-export default { render };
+// JupyterLab forgets, when the page is reloaded, which outputs the kernel may update. So the saved picture is set here.
+function initialize({ model }) {
+  model.on("msg:custom", ({ outputs }) => {
+    if (!outputs) return;
+    for (const cell of model.widget_manager.context?.model.cells ?? []) {
+      for (let place = 0; place < (cell.outputs?.length ?? 0); place++) {
+        const old = cell.outputs.get(place);
+        const fresh = outputs.find(({ metadata }) => metadata.toolkit_still === old.metadata.toolkit_still);
+        const differs = fresh && Object.entries(fresh.data).some(([type, value]) => old.data[type] !== value);
+        if (differs) cell.outputs.set(place, { output_type: "display_data", ...fresh });
+      }
+    }
+  });
+}
+
+export default { initialize, render };

@@ -17,8 +17,8 @@ from ..readers.files import FilePath
 from ..runtime.source.files import shipped
 from .lasting.cells import Lasting
 from .lasting.images import KINDS, image_of
-from .lasting.parts import is_hidden, words_on
-from .lasting.still import Scene
+from .lasting.parts import visible_parts, words_on
+from .lasting.still import Output, Scene
 
 # Text takes the page's colour, so one chart suits the light theme and the dark.
 _TEXT = {"labelColor": "currentColor", "titleColor": "currentColor"}
@@ -99,10 +99,13 @@ class LiveChart(Lasting, anywidget.AnyWidget):
 
     def _scene(self) -> Scene:
         state = self.state
-        if is_hidden(self) or not state["spec"]:
+        if not state["spec"] or self not in visible_parts(self._whole):
             return Scene([], "")
         # Joined as text, since parsing the rows again would hold up a slider.
         return Scene([], f'{state["spec"].rstrip().removesuffix("}")}, "datasets": {state["datasets"]}}}')
+
+    def _tell_page(self, outputs: list[Output]) -> None:
+        self.send({"outputs": outputs})
 
     def _image(self, kind: str) -> bytes:
         words, spec = self._whole._scene()
@@ -148,6 +151,9 @@ class ChartBox(Lasting, widgets.VBox):
 
     def _scene(self) -> Scene:
         return Scene(self._words(), self.chart._scene().spec)
+
+    def _tell_page(self, outputs: list[Output]) -> None:
+        self.chart._tell_page(outputs)
 
     def save(self, path: FilePath) -> None:
         """Wait for what is running, then write the chart to an image file, under its settings and verdict.

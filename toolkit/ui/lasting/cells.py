@@ -10,7 +10,7 @@ import ipywidgets as widgets
 from IPython.core.getipython import get_ipython
 
 from .parts import parts_of
-from .still import Scene, Still
+from .still import Output, Scene, Still
 
 
 class Lasting(widgets.DOMWidget):
@@ -18,13 +18,17 @@ class Lasting(widgets.DOMWidget):
 
     def __init__(self, *args: Any, **traits: Any) -> None:
         super().__init__(*args, **traits)
-        self._still = Still(self, self._scene, get_ipython())
+        self._still = Still(self, self._scene, self._tell_page)
         if notebook := _notebook():
             notebook.adopt(self)
 
     @abstractmethod
     def _scene(self) -> Scene:
         """What it shows now."""
+
+    @abstractmethod
+    def _tell_page(self, outputs: list[Output]) -> None:
+        """Pass its still's new outputs to its script. A page that was reloaded ignores IPython's own updates."""
 
     def _end_work(self) -> None:
         """Stop what it does in the background. Its cell is about to run again, and must not queue behind that."""

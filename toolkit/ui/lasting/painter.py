@@ -5,6 +5,7 @@ import pickle
 import re
 import sys
 import textwrap
+import zlib
 from collections.abc import Sequence
 from xml.sax.saxutils import escape
 
@@ -35,9 +36,24 @@ def _page(chart_svg: str, words: Sequence[str]) -> str:
     return _NOT_IN_XML.sub("", page)
 
 
+def _packed(png: bytes) -> bytes:
+    """vl-convert hardly compresses its pixels, and a notebook holds many pictures."""
+    pixels, others, at = b"", [], 8
+    while at < len(png):
+        end = at + 12 + int.from_bytes(png[at : at + 4])  # a chunk is its size, its name, its data and a checksum
+        if png[at + 4 : at + 8] == b"IDAT":
+            pixels += png[at + 8 : end - 4]
+        else:
+            others.append(png[at:end])
+        at = end
+    body = b"IDAT" + zlib.compress(zlib.decompress(pixels))
+    chunk = (len(body) - 4).to_bytes(4) + body + zlib.crc32(body).to_bytes(4)
+    return b"".join([png[:8], *others[:-1], chunk, others[-1]])
+
+
 def _paint(spec: str, words: Sequence[str], kind: str) -> bytes:
     page = _page(vl_convert.vegalite_to_svg(spec), words)
-    return page.encode() if kind == "svg" else vl_convert.svg_to_png(page, scale=PIXELS_PER_POINT)
+    return page.encode() if kind == "svg" else _packed(vl_convert.svg_to_png(page, scale=PIXELS_PER_POINT))
 
 
 def _serve() -> None:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 import ipywidgets as widgets
 
+from ..interactive.knob_controls import Control, Editor
+
 _LINE_END = re.compile(r"<br\b[^>]*>|</(?:div|p|pre|li|tr)>")
 _MARKUP = re.compile(r"<style\b.*?</style>|<[^>]*>", re.DOTALL)
 
@@ -20,15 +22,12 @@ def parts_of(widget: widgets.Widget) -> Iterator[widgets.Widget]:
         yield from parts_of(child)
 
 
-def is_hidden(widget: widgets.Widget) -> bool:
-    return widget.layout.display == "none"
-
-
-def _visible(widget: widgets.Widget) -> Iterator[widgets.Widget]:
-    if not is_hidden(widget):
+def visible_parts(widget: widgets.Widget) -> Iterator[widgets.Widget]:
+    """Those that the user sees. A stale one belongs to an earlier setting, and the page hides it."""
+    if widget.layout.display != "none" and "toolkit-stale" not in widget._dom_classes:
         yield widget
         for child in getattr(widget, "children", ()):
-            yield from _visible(child)
+            yield from visible_parts(child)
 
 
 def _text_of(markup: str) -> list[str]:
@@ -37,11 +36,13 @@ def _text_of(markup: str) -> list[str]:
 
 
 def words_on(widget: widgets.Widget) -> list[str]:
-    """A line of the settings of its labelled controls, and then the lines of its messages."""
+    """A line of its controls' settings, and then the lines of its editors and messages."""
     settings, lines = [], []
-    for part in _visible(widget):
+    for part in visible_parts(widget):
         if isinstance(part, widgets.HTML):
             lines += _text_of(part.value)
-        elif isinstance(part, widgets.ValueWidget) and part.description:
-            settings.append(f"{part.description}: {getattr(part, 'label', part.value)}")
+        elif isinstance(part, Editor):
+            lines += [f"{part.description}:", *part.value.strip("\n").splitlines()]
+        elif isinstance(part, Control):
+            settings.append(f"{part.description}: {'refused' if part.refusal else part.options[part.index][0]}")
     return [", ".join(settings), *lines] if settings else lines

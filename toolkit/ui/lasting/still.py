@@ -6,9 +6,10 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import ipywidgets as widgets
+from IPython.core.interactiveshell import InteractiveShell
 
 from ...runtime.source.files import shipped
 from .images import image_of, png_width_px
@@ -26,7 +27,7 @@ class Scene(NamedTuple):
     spec: str
 
 
-class Output(NamedTuple):
+class Output(TypedDict):
     """One of a cell's outputs, as the notebook's file holds it."""
 
     data: dict[str, str]
@@ -35,20 +36,22 @@ class Output(NamedTuple):
 
 def _words_output(words: list[str]) -> Output:
     text = "\n".join(words)
-    markup = f'{_STYLE}<div class="toolkit-still">{"<br>".join(map(html.escape, words))}</div>'
-    return Output({"text/html": markup, "text/plain": text}, {})
+    markup = (
+        f'{_STYLE}<div class="toolkit-still tex2jax_ignore mathjax_ignore">{"<br>".join(map(html.escape, words))}</div>'
+    )
+    return Output(data={"text/html": markup, "text/plain": text}, metadata={})
 
 
 def _picture_output(spec: str) -> Output:
     """A PNG, since JupyterLab shows no SVG in a notebook that came from someone else."""
     if not spec:
-        return Output({"text/plain": ""}, {})
+        return Output(data={"text/plain": ""}, metadata={})
     try:
         png = image_of(spec, [], "png")
     except ValueError as error:
-        return Output({"text/plain": f"No picture: {error}"}, {})
+        return Output(data={"text/plain": f"No picture: {error}"}, metadata={})
     data = {"image/png": base64.b64encode(png).decode(), "text/plain": "<a picture of the chart>"}
-    return Output(data, {"image/png": {"width": png_width_px(png)}})
+    return Output(data=data, metadata={"image/png": {"width": png_width_px(png)}})
 
 
 class Still:
@@ -57,8 +60,10 @@ class Still:
     They are apart from the widget's output because JupyterLab, given both in one, shows a lost widget as an error.
     """
 
-    def __init__(self, widget: widgets.Widget, scene: Callable[[], Scene], shell: Any) -> None:
-        self._widget, self._scene, self._shell = widget, scene, shell
+    def __init__(
+        self, widget: widgets.Widget, scene: Callable[[], Scene], tell: Callable[[list[Output]], None]
+    ) -> None:
+        self._widget, self._scene, self._tell = widget, scene, tell
         self._id = uuid.uuid4().hex
         self._drawn: Scene | None = None
         self._outputs = [_words_output(["This was saved before its picture was drawn."]), _picture_output("")]
@@ -72,9 +77,10 @@ class Still:
         self._note_change()
 
     def _publish(self, update: bool) -> None:
-        for number, (data, metadata) in enumerate(self._outputs):
-            name = {"display_id": f"{self._id}-{number}"}
-            self._shell.display_pub.publish(data, metadata, transient=name, update=update)
+        publisher = InteractiveShell.instance().display_pub
+        for number, output in enumerate(self._outputs):
+            name = output["metadata"]["toolkit_still"] = f"{self._id}-{number}"
+            publisher.publish(**output, transient={"display_id": name}, update=update)
 
     def _watch(self) -> None:
         for part in parts_of(self._widget):
@@ -105,3 +111,4 @@ class Still:
             picture = self._outputs[1] if drawn and drawn.spec == scene.spec else _picture_output(scene.spec)
             self._drawn, self._outputs = scene, [_words_output(scene.words), picture]
             self._publish(update=True)
+            self._tell(self._outputs)
