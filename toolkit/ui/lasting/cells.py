@@ -101,18 +101,22 @@ class _Notebook:
         needed = _all_parts(each for each in self._left_behind if not shown.isdisjoint(parts_of(each)))
         return [each for each in self._left_behind if each not in needed]
 
-    def _before_cell(self, _: object) -> None:
+    def _before_cell(self, run: Any) -> None:
+        """A run within a cell, such as by `%run`, has no `cell_id`."""
         self._thread = threading.current_thread()
-        if cell := self._cell():
-            self._shown.pop(cell, None)
-            self._left_behind += self._made.pop(cell, [])
-            for each in self._unseen():
-                each._end_work()
+        if not run.cell_id:
+            return
+        self._shown.pop(run.cell_id, None)
+        made = self._made.pop(run.cell_id, [])
+        self._left_behind += made
+        for each in set(made).intersection(self._unseen()):
+            each._end_work()
 
     def _after_cell(self, _: object) -> None:
         # Only now is it known that the cell did not show an old widget again.
         for each in self._unseen():
             self._left_behind.remove(each)
+            each._still.is_shown = False
             each.close()
             self._forget_output(each)
         # With nobody at the keyboard, as under nbconvert, what is sent after a cell has ended is lost.

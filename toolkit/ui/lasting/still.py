@@ -65,6 +65,7 @@ class Still:
     ) -> None:
         self._widget, self._scene, self._tell = widget, scene, tell
         self._id = uuid.uuid4().hex
+        self.is_shown = False
         self._drawn: Scene | None = None
         self._outputs = [_words_output(["This was saved before its picture was drawn."]), _picture_output("")]
         self._drawing, self._scheduling = threading.Lock(), threading.Lock()
@@ -72,6 +73,7 @@ class Still:
 
     def show(self) -> None:
         """Add it to the running cell's outputs."""
+        self.is_shown = True
         self._publish(update=False)
         self._watch()
         self._note_change()
@@ -104,6 +106,8 @@ class Still:
     def redraw(self) -> None:
         """Bring every copy of it up to date, now."""
         with self._drawing:
+            if not self.is_shown:
+                return
             self._watch()
             scene, drawn = self._scene(), self._drawn
             if scene == drawn:
