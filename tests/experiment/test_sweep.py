@@ -92,6 +92,7 @@ def test_a_wave_size_that_needs_the_header_is_infeasible_without_it(saxpy):
     assert other.wave_mode == "experimental" or "toolkit/wave.h" in other.reason
 
 
+@pytest.mark.alone  # beside other work, the one sample would rightly be taken again
 def test_a_far_slower_configuration_is_dropped_early():
     session, rows = Session(trouble(), RunOptions(timeout=60)), []
     for mode in (6, 0, 6):
