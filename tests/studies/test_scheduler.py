@@ -41,3 +41,54 @@ def test_the_default_follows_the_librarys_variable(text, default, monkeypatch):
 def test_bad_input(bad, message):
     with pytest.raises(ValueError, match=message):
         tk.task_scheduler("", {}, tasks=1, **bad)
+
+
+def test_a_task_takes_a_check_knobs_and_metrics_besides_the_schedulers_own():
+    job = tk.task_scheduler(
+        "y[task] = task * FACTOR + offset;",
+        {"y": np.zeros(50, "i"), "offset": lambda c: np.int32(c.shift)},
+        tasks=50,
+        width=1,
+        check=lambda c: c.y[49] == 49 * 2 + c.shift,
+        knobs={"FACTOR": [2, 3], "shift": tk.Knob([5], macro=False), "vcores_per_wgp": [3]},
+        metrics={"last": lambda c: c.y[49]},
+    )
+    table = tk.sweep(job, FACTOR=...)
+    assert table.status.tolist() == ["ok", "wrong"]
+    assert table.loc[0, ["last", "spilled", "vcores_per_wgp", "QUEUE"]].tolist() == [103, 0, 3, "stealing"]
+    assert "each task ran once, and your own check" in table.compared[0]
+
+
+def test_a_users_check_does_not_replace_the_count_of_tasks():
+    job = tk.task_scheduler("if (task == 0) spawn(1);", {}, tasks=1, width=1, check=lambda c: True)
+    assert "2 tasks ran" in tk.measure(job).reason
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "complex64", "complex128", "bool", "uint8"])
+def test_a_task_takes_arrays_of_any_numbers(dtype):
+    x = np.arange(1, 41).astype(dtype)
+    job = tk.task_scheduler("y[task] = x[task];", {"y": np.zeros_like(x), "x": x}, tasks=40, width=1, expect={"y": x})
+    row = tk.measure(job, vcores_per_wgp=1)
+    assert row.status == "ok", row.reason
+
+
+@pytest.mark.parametrize("more", [{}, {"outputs": ["y"]}])
+def test_a_task_may_write_an_array_that_nothing_is_expected_of(more):
+    args = {"y": np.zeros(40, "float16"), "a": np.float16(0.5)}
+    job = tk.task_scheduler("y[task] = __float2half(__half2float(a) * task);", args, tasks=40, width=1, **more)
+    _, arrays = tk.run(job, vcores_per_wgp=1)
+    assert arrays["y"].tolist() == [task / 2 for task in range(40)]
+
+
+@pytest.mark.parametrize(
+    ("args", "more", "message"),
+    [
+        ({"x": np.array(["a"])}, {}, "x is of <U1"),
+        ({"x": [1, 2]}, {}, "must be a number, an array"),
+        ({"tk_trace": 1}, {}, "cannot name"),
+        ({}, {"size": 5}, "sets size= itself"),
+    ],
+)
+def test_what_a_task_cannot_take_is_named(args, more, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        tk.task_scheduler("", args, tasks=1, **more)

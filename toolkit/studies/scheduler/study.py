@@ -1,46 +1,34 @@
 """A hipThreads-style scheduler, around the user's task or one of ours."""
 
 import re
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...arrays.inputs import C_TYPES
 from ...experiment.trace import trace_buffer
 from ...geometry.hipthreads import DEFAULT_VCORES_PER_WGP, VARIABLE, hipthreads_vcores
 from ...geometry.validate import one_of, whole
 from ...jobs.kernel.knob_rules import USUAL_VALUES
 from ...jobs.kernel.launches import Launch
 from ...jobs.kernel.workload import Workload
-from ...jobs.knobs import Knob
+from ...jobs.knobs import Knob, declare
 from ...results.ranking import best
 from ...results.rows import IMITATED_WAVE_MODES, device_of
 from ...runtime.emulator.backend import EMULATED_DEVICE
 from ...runtime.source.files import shipped, without_comments
 from ...worker.data.config import Config, Derived, value_for
-from ...worker.data.snapshots import host_array, is_array
 from ...worker.data.values import Scratch
 from ..sizes import SizedWorkload
 from ..study import Exhibit, Study
+from .parameters import parameters
 from .work import WORK
 
 VCORES_PER_WGP = [1, 2, 4, 6, 8, 12, 16, 20, 24, 32, 48, 64, 96, 128]
 UPSTREAM_QUEUE_SLOTS = 4096
 Count = int | Callable[[Config], int]
-
-
-def _declaration(name: str, value: Any, written: bool) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*", name) or name in ("task", "fiber", "width", "spawn"):
-        raise ValueError(f"{name!r} cannot name a task's argument")
-    if not (isinstance(value, Scratch) or is_array(value)):
-        return f"{C_TYPES[np.asarray(value).dtype]} {name}"
-    dtype = np.dtype(value.dtype) if isinstance(value, Scratch) else host_array(value).dtype
-    is_writable = written or isinstance(value, Scratch)
-    qualifier = "" if is_writable else "const "
-    return f"{qualifier}{C_TYPES[dtype]}* {name}"
 
 
 def _spawns(body: str) -> bool:
@@ -53,11 +41,10 @@ def _ring_size(body: str, queue_slots: int) -> int:
     return queue_slots if _spawns(body) else 1
 
 
-def _source(body: str, args: Mapping[str, Any], written: Container[str], width: int | str) -> str:
+def _source(body: str, args: Mapping[str, Any], declarations: str, width: int | str) -> str:
     """The scheduler's kernel, with one task's code and arguments in it."""
-    parameters = "".join(f", {_declaration(name, value, name in written)}" for name, value in args.items())
     arguments = "".join(f", {name}" for name in args)
-    macros = {"TASK_PARAMETERS": parameters, "TASK_ARGUMENTS": arguments, "TASK_SPAWNS": int(_spawns(body))}
+    macros = {"TASK_PARAMETERS": declarations, "TASK_ARGUMENTS": arguments, "TASK_SPAWNS": int(_spawns(body))}
     defines = "".join(f"#define {name} {text}\n" for name, text in macros.items())
     kernel = shipped("studies/scheduler/scheduler.cu").replace("/* WIDTH */", str(width))
     return defines + kernel.replace("/* BODY */", f'#line 1 "task"\n{body}')
@@ -77,6 +64,27 @@ def _ran_exactly_once(c: Config) -> None:
     assert done == c.size, f"{done} tasks ran, where tasks + spawned is {c.size}"
     sum_of_squares = (tasks - 1) * tasks * (2 * tasks - 1) // 6
     assert checksum == sum_of_squares % 2**64, "a task ran twice, and another never"
+
+
+def _also_checking(check: Callable[[Config], Any]) -> Callable[[Config], Any]:
+    def both(c: Config) -> Any:
+        """Each task ran once, and your own check holds."""
+        _ran_exactly_once(c)
+        return check(c)
+
+    return both
+
+
+def _with_users(parts: dict[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
+    """The scheduler's keywords of `Workload` and the user's, whose check, knobs and metrics are added to its own."""
+    if taken := more.keys() & {"source", "name", "size"}:
+        raise TypeError(f"task_scheduler sets {taken.pop()}= itself: give the body, and tasks= for their number")
+    merged = {"title": "task scheduler", **more, **parts}
+    for name in ("knobs", "metrics"):
+        merged[name] = parts[name] | dict(more.get(name) or {})
+    if check := more.get("check"):
+        merged["check"] = _also_checking(check)
+    return merged
 
 
 def _parts(args: Mapping[str, Any], tasks: Count, size: Count, ring_size: int) -> dict[str, Any]:
@@ -129,13 +137,15 @@ def task_scheduler(
     Args:
         body: The C++ statements of a task. They see `args` by name, `task` (its number), `fiber`, `width`, and
             `spawn(number, width=1)`, which adds a task.
-        args: Numbers, arrays and `Scratch`, by name. The body may write any `Scratch`, and the arrays in `expect`.
+        args: Numbers, arrays and `Scratch`, by name, or functions of the knobs that give one of a fixed type. The body
+            may write any array. A float16 is a `__half`, and a complex number a `float2` or `double2`.
         tasks: How many tasks are queued before the launch. They are numbered from 0.
         expect: What arrays must hold after a run, by name; none by default.
         width: The fibers that run each of those tasks, from 1 to 32, the default; or a C++ expression of `task`.
         spawned: Exactly how many tasks `spawn` adds in a run; 0 by default.
         queue_slots: The spawned tasks that a queue holds before it spills, as a power of two; 4096 by default.
-        **more: Other keywords of `Workload`, such as `title` or `rtol`.
+        **more: Other keywords of `Workload`, such as `outputs` or `rtol`. A `check`, `knobs` and `metrics` are added
+            to the scheduler's own.
 
     Example:
         >>> args, squares = {"y": tk.Scratch(50, "int32")}, np.arange(50) ** 2
@@ -146,9 +156,10 @@ def task_scheduler(
     tasks, spawned = whole("tasks", tasks, 1), whole("spawned", spawned)
     if not isinstance(width, str) and whole("width", width, 1) > 32:
         raise ValueError(f"width={width} is above the limit of 32, a vcore's fibers")
-    source = _source(body, args, expect or {}, width)
-    parts = _parts(args, tasks, tasks + spawned, _ring_size(body, queue_slots))
-    return Workload(source, **parts, expect=expect, **{"title": "task scheduler", **more})
+    parts = _with_users(_parts(args, tasks, tasks + spawned, _ring_size(body, queue_slots)), more)
+    defaults = {name: knob.default for name, knob in declare(parts["knobs"]).items()}
+    declarations = parameters(args, (), defaults | {"device": EMULATED_DEVICE, "size": tasks + spawned})
+    return Workload(_source(body, args, declarations, width), **parts, expect=expect)
 
 
 def scheduler(
@@ -176,7 +187,8 @@ def scheduler(
     def for_device(part: str) -> dict[str, Any]:
         return {name: lambda c, name=name: task(c)[part][name] for name in model.get(part, ())}
 
-    source = _source(model["body"], model["args"], model.get("expect", {}), model.get("width", 32))
+    declarations = parameters(model["args"], model["args"].keys() - model.get("expect", {}).keys(), {})
+    source = _source(model["body"], model["args"], declarations, model.get("width", 32))
     parts = _parts(
         for_device("args"),
         tasks=lambda c: task(c)["tasks"],
@@ -211,6 +223,20 @@ def vcore_limits(table: pd.DataFrame) -> dict[str, int]:
     return limits
 
 
+def native_rows(table: pd.DataFrame, queue: str) -> pd.DataFrame:
+    """The good rows of one design of queue, at the device's own wave size."""
+    return table[(table["QUEUE"] == queue) & (table["wave_mode"] == "native") & (table["status"] == "ok")]
+
+
+def why_no_best(table: pd.DataFrame) -> str | None:
+    """Why a sweep names no best value for hipThreads' own queue, if it names none."""
+    if (table["backend"] == "emulator").all():
+        return "These times are emulated, so they name no best value."
+    if native_rows(table, "shared").empty:
+        return "No row is ok with hipThreads' own queue at the native wave size: sweep with QUEUE='shared'."
+    return None
+
+
 def vcore_advice(table: pd.DataFrame) -> str:
     """The best vcoresPerWgp in a sweep of the scheduler, as a setting only where it is safe for the real library.
 
@@ -220,12 +246,11 @@ def vcore_advice(table: pd.DataFrame) -> str:
     Args:
         table: A sweep of `scheduler` or `task_scheduler` over `vcores_per_wgp`, on one device.
     """
-    if (table["backend"] == "emulator").all():
-        return "These times are emulated, so they name no best value."
-    faithful = table[(table["QUEUE"] == "shared") & (table["wave_mode"] == "native") & (table["status"] == "ok")]
-    if faithful.empty:
-        return "No row is ok with hipThreads' own queue at the native wave size: sweep with QUEUE='shared'."
-    ceiling = vcore_limits(table).get("clamped ceiling", 0)
+    if reason := why_no_best(table):
+        return reason
+    faithful = native_rows(table, "shared")
+    limits = vcore_limits(table)
+    ceiling = limits.get("clamped ceiling", 0)
     safe = faithful[faithful["vcores_per_wgp"] <= ceiling]
     is_live_amd = (table["backend"] == "rocm").all() and "recorded" not in table
     if is_live_amd and len(safe):
@@ -236,9 +261,12 @@ def vcore_advice(table: pd.DataFrame) -> str:
             f"{row['device']} with the shared queue, up to the clamped ceiling of {ceiling}"
         )
     row = best(faithful)
+    most = int(min(row["vcores_per_wgp"], limits.get("residency limit", row["vcores_per_wgp"])))
+    steps = sorted({most, *(2**power for power in range(most.bit_length()))})
     return (
         f"The model's optimum on {row['device']} is {row['vcores_per_wgp']} vcores per WGP, with the shared queue. "
-        "That is no setting for hipThreads, which can hang where the model does not: sweep a tk.Program."
+        "That is no setting for hipThreads, which can hang where the model does not. Confirm it on your program: "
+        f"tk.sweep(tk.Program(['./your_app']), {VARIABLE}={steps}, timeout=30)"
     )
 
 
