@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,6 +48,21 @@ def test_a_trace_holds_every_task_and_a_full_buffer_says_what_it_dropped():
     cut = tk.trace(job, capacity=2, vcores_per_wgp=1)
     assert cut.dropped >= 3000 - 2 * cut.row.blocks
     assert f"dropped {cut.dropped}" in repr(cut)
+
+
+def test_with_no_capacity_given_a_trace_finds_room_for_every_region():
+    tasks = 300 * tk.device().multiprocessors  # so that some vcore has more than the first buffer holds
+    traced = tk.trace(tk.task_scheduler("", {}, tasks=tasks), vcores_per_wgp=1)
+    assert traced.dropped == 0
+    assert traced.regions.region.value_counts()[["task", "worker"]].tolist() == [tasks, traced.row.blocks]
+
+
+def test_a_buffer_stops_growing_at_its_limit(monkeypatch):
+    vcores = tk.device().multiprocessors
+    monkeypatch.setattr(sys.modules[tk.trace.__module__], "MOST_RECORDS", 300 * vcores)
+    traced = tk.trace(tk.task_scheduler("", {}, tasks=400 * vcores), vcores_per_wgp=1)
+    assert traced.row.TRACE_CAPACITY == 300
+    assert traced.dropped == traced.dropped_by_worker.sum() >= 100 * vcores
 
 
 def test_samples_on_the_device_see_the_lock():

@@ -1,6 +1,5 @@
 """Each study's chart draws and marks the right values."""
 
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -53,13 +52,9 @@ def test_the_heat_maps_cells_are_those_of_one_loop():
     assert sorted(cells.time_us) == sorted(loop.time_us)
 
 
-def test_a_timeline_has_a_bar_from_start_to_end_for_evenly_spaced_workers():
-    # Each worker is there from 0 to 20 µs, and runs one task of 2 µs that starts at its own number.
-    buffer = np.array([[(2, 0), (0, 20 << 24 | 0x4), (worker, 2 << 24 | 0x41)] for worker in range(9)], np.uint64)
-    row = pd.Series({"backend": "cuda", "device": "made up", "wave_mode": "native", "status": "ok", "checked": True})
-    chart = tk.timeline(tk.RegionTrace(buffer, 1, False, [], row), workers=3)
-    assert sorted(chart.data.values.tolist()) == [[0, "task", 0, 2], [3, "task", 3, 5], [6, "task", 6, 8]]
-    assert "3 of 9 regions" in chart.title.subtitle[-1]
+def test_a_loop_that_the_sweep_lacks_is_refused():
+    with pytest.raises(ValueError, match="no row has items=123"):
+        tk.openmp_heat_map(tk.recorded("openmp", "H100"), "generic", 123)
 
 
 def test_a_diagnosis_ranks_kernels_by_time_and_gives_each_its_own_first_finding():

@@ -53,6 +53,7 @@ class RegionTrace:
             name, its `path` from the outermost region and that path's `code`, its `depth` from 0, its `start_us`
             after the earliest, and its `duration_us`, which for a sample is the period.
         dropped: The number of records that a full buffer had no room for.
+        dropped_by_worker: That number for each worker, as an array. A worker's earliest records are the ones kept.
     """
 
     def __init__(
@@ -62,7 +63,8 @@ class RegionTrace:
         counts = buffer[:, 0, 0].astype(np.int64)
         records = buffer[:, 1:]
         kept = np.arange(records.shape[1]) < counts[:, None]
-        self.dropped = int(counts.sum() - kept.sum())
+        self.dropped_by_worker = counts - kept.sum(axis=1)
+        self.dropped = int(self.dropped_by_worker.sum())
         starts, packed = records[kept].T
         earliest = starts.min(initial=2**64 - 1)
         table = pd.DataFrame(

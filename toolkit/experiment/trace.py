@@ -25,6 +25,7 @@ from .sweep import run
 
 TRACE_MODES = {"off": 0, "regions": 1, "samples": 2}
 DEFAULT_CAPACITY = 256
+MOST_RECORDS = 2**24  # in a buffer whose size the caller did not choose, which is then 256 MiB
 HOST_HZ, GPU_HZ = 50, 100_000
 MOST_HOST_HZ, MOST_GPU_HZ = 10**4, 10**6
 
@@ -68,6 +69,20 @@ def _run_kernel(job: Job, mode: str, knobs: Knobs) -> tuple[pd.Series, Buffer]:
     raise ValueError(f"{job.title} has no tk.trace_buffer argument with `trace` in its name")
 
 
+def _run_kernel_with_room(job: Job, mode: str, knobs: Knobs) -> tuple[pd.Series, Buffer]:
+    """Again with a larger buffer, until every record fits or the buffer is at its limit."""
+    capacity = DEFAULT_CAPACITY
+    row, buffer = _run_kernel(job, mode, knobs)
+    while True:
+        needed = int(buffer[:, 0, 0].max(initial=0))
+        # With room to spare, since the next run may share the work out differently.
+        larger = min(2 << needed.bit_length(), MOST_RECORDS // max(len(buffer), 1))
+        if needed <= capacity or larger <= capacity:
+            return row, buffer
+        capacity = larger
+        row, buffer = _run_kernel(job, mode, knobs | {"TRACE_CAPACITY": capacity})
+
+
 def _run_program(job: Program, mode: str, knobs: Knobs) -> tuple[pd.Series, Buffer]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "trace")
@@ -98,8 +113,9 @@ def trace(
         mode: `"regions"`, the default, keeps every region. `"samples"` notes the open ones at regular times.
         frequency_hz: Samples per second. On a GPU it is 100,000 by default and at most 1,000,000; for a program,
             50 by default and at most 10,000.
-        capacity: The regions or samples to keep for each worker, after which they are dropped. By default 256
-            for a workload, and for a program the room that it was made with.
+        capacity: The regions or samples to keep for each worker, after which they are dropped. By default a
+            workload is run again with as much as it needs, up to 256 MiB in all, and a program has the room that it
+            was made with.
         names: What to call your own regions, which are numbered from 5 to 15. By default, `region 5` and so on.
         **knobs: One value for each, as for `measure`.
 
@@ -115,5 +131,10 @@ def trace(
         knobs["TRACE_PERIOD"] = round(1e6 * ticks_per_us / frequency_hz)
     if capacity is not None:
         knobs["TRACE_CAPACITY"] = whole("capacity", capacity, 1)
-    row, buffer = _run_program(job, mode, knobs) if isinstance(job, Program) else _run_kernel(job, mode, knobs)
+    if isinstance(job, Program):
+        row, buffer = _run_program(job, mode, knobs)
+    elif "TRACE_CAPACITY" in knobs:
+        row, buffer = _run_kernel(job, mode, knobs)
+    else:
+        row, buffer = _run_kernel_with_room(job, mode, knobs)
     return RegionTrace(buffer, ticks_per_us, sampled, names, row)

@@ -1,4 +1,4 @@
-"""Charts for one question each: occupancy cliffs, OpenMP grids, timelines and diagnoses."""
+"""Charts for one question each: occupancy cliffs, OpenMP grids and diagnoses."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -7,26 +7,34 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from ..experiment.region_trace import RegionTrace
 from ..geometry.catalogue import spec
 from ..geometry.device import DeviceSpec, has_wgps
 from ..geometry.occupancy import Occupancy, occupancy
 from ..geometry.targets import agpr_file, most_shared_bytes
-from ..geometry.validate import ceil_div, whole
 from ..readers.diagnose import NOTHING_FOUND, SOMETHING_TO_TRY, UNKNOWN
 from ..readers.diagnosis.figures import as_register_keywords, lds_noun
 from ..readers.diagnosis.findings import Case
+from ..results.problems import chosen
 from ..results.rows import device_of
 from ..studies.openmp.study import Rule, openmp_choices
-from .charts import HEIGHT, WIDTH, heat_map
-from .style import BEST, CURRENT, FAILED, MEASURED, MODELLED, SERIES, Layers, label, provenance_of, series_colour
+from .charts import HEIGHT, heat_map
+from .studies.timeline import timeline as timeline
+from .style import (
+    BEST,
+    CURRENT,
+    FAILED,
+    MODELLED,
+    Layers,
+    label,
+    nested_widths,
+    series_colour,
+)
 from .traces.names import short_names
 
-MOST_TIMELINE_REGIONS, MOST_KERNELS = 3000, 20
+MOST_KERNELS = 20
 _CLIFF_RANGES = {
     "block_size": range(32, 1025, 32),
     "registers": range(4, 257, 4),
-    "shared_bytes": range(0, 65537, 1024),
 }
 VERDICT_COLOURS = {SOMETHING_TO_TRY: FAILED, NOTHING_FOUND: BEST, UNKNOWN: MODELLED}
 
@@ -34,7 +42,8 @@ VERDICT_COLOURS = {SOMETHING_TO_TRY: FAILED, NOTHING_FOUND: BEST, UNKNOWN: MODEL
 def _cliff_rows(device: DeviceSpec, kernel: dict[str, Any]) -> list[tuple[str, str, int, float, bool]]:
     """The occupancy as each resource varies alone, and whether each value is the kernel's own."""
     rows = []
-    for name, values in _CLIFF_RANGES.items():
+    lds_sizes = range(0, most_shared_bytes(device.arch) + 1, 512)
+    for name, values in (_CLIFF_RANGES | {"shared_bytes": lds_sizes}).items():
         for value in sorted({*values, kernel[name]}):
             varied = kernel | {name: value}
             fraction = occupancy(device, **varied).fraction
@@ -145,8 +154,9 @@ def openmp_grid_chart(
     choices = openmp_choices(device, items, [shape], rules)
     data = choices.loc[choices["reading"] == "native", ["rules", "items", "blocks", "block_size"]]
     x = alt.X("items:Q", title=label("items")).scale(type="log").axis(format="~s", tickCount=7)
-    lines = alt.Chart(data, width=270, height=HEIGHT).mark_line(tooltip=True, opacity=0.8)
-    lines = lines.encode(x, series_colour("rules", data["rules"]), alt.StrokeDash("rules:N", legend=None))
+    lines = alt.Chart(data, width=270, height=HEIGHT).mark_line(tooltip=True)
+    colour = series_colour("rules", data["rules"]).legend(orient="bottom")
+    lines = lines.encode(x, colour, nested_widths("rules", data["rules"]))
 
     def panel(name: str, base: int) -> alt.Chart:
         return lines.encode(alt.Y(f"{name}:Q", title=label(name)).scale(type="log", base=base))
@@ -174,54 +184,11 @@ def openmp_heat_map(
             `"literal"` or `"equal threads"` for AMD's rules with waves of 32 or 64.
         rules: Your own rules to outline as well, by name, as for `openmp_choices`; none by default.
     """
-    device = device_of(table)
+    device, loop = device_of(table), chosen(table, {"shape": shape, "items": items})
     choices = openmp_choices(device, [items], [shape], rules)
     picks = _with_blocks_per_cu(choices[choices["reading"] == reading], device)
-    is_this_loop = (table["shape"] == shape) & (table["items"] == items)
-    cells = _with_blocks_per_cu(table[is_this_loop], device).drop_duplicates(["blocks_per_cu", "block_size"])
+    cells = _with_blocks_per_cu(loop, device).drop_duplicates(["blocks_per_cu", "block_size"])
     return heat_map(cells, "blocks_per_cu", "block_size", picks=picks, heading=f"{shape}, {items:,} iterations")
-
-
-def _of_some_workers(regions: pd.DataFrame, most_workers: int) -> pd.DataFrame:
-    everyone = regions["worker"].unique()
-    stride = ceil_div(len(everyone), most_workers) or 1
-    return regions[regions["worker"].isin(everyone[::stride])]
-
-
-def _region_colours(names: pd.Series) -> dict[str, str]:
-    """The built-in regions have the same colours in every timeline."""
-    built_in = {"task": MEASURED, "wait": MODELLED, "lock held": FAILED}
-    others = sorted(set(names) - set(built_in))
-    return built_in | dict(zip(others, SERIES[1:] * 2, strict=False))
-
-
-def timeline(trace: RegionTrace, workers: int = 24) -> alt.Chart:
-    """A chart of when some workers were in each region, up to the earliest 3000 regions.
-
-    Args:
-        trace: What `tk.trace` returned.
-        workers: The most workers to show, evenly spaced among them all; 24 by default.
-    """
-    regions = trace.regions.query("region != 'worker'")
-    earliest = _of_some_workers(regions, whole("workers", workers, 1)).nsmallest(MOST_TIMELINE_REGIONS, "start_us")
-    data = earliest.sort_values("depth")  # so that a region is drawn over the one around it
-    data = data.assign(end_us=data["start_us"] + data["duration_us"])
-    colours = _region_colours(data["region"])
-    notes = [
-        *provenance_of([trace.row]),
-        f"{len(data)} of {len(regions)} regions; a full buffer dropped {trace.dropped}",
-    ]
-    return (
-        alt.Chart(data[["worker", "region", "start_us", "end_us"]], title=alt.Title("Timeline", subtitle=notes))
-        .mark_bar(tooltip=True, stroke="white", strokeWidth=0.3)
-        .encode(
-            alt.X("start_us:Q", title=label("time_us")).scale(nice=False),
-            alt.X2("end_us:Q"),
-            alt.Y("worker:O").axis(labelOverlap=True),
-            alt.Color("region:N").scale(domain=list(colours), range=list(colours.values())),
-        )
-        .properties(width=WIDTH, height=HEIGHT)
-    )
 
 
 def diagnosis_chart(diagnosis: pd.DataFrame) -> Layers:

@@ -1,0 +1,118 @@
+"""When each worker of a traced run was in each region."""
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from ...experiment.region_trace import RegionTrace
+from ...geometry.validate import whole
+from ...results.ranking import knobs_of
+from ..charts import WIDTH
+from ..style import CURRENT, FAILED, MEASURED, MODELLED, SERIES, counted, label, provenance_of, value_label, wrapped
+
+MOST_BARS = 4000  # beyond which zooming is no longer smooth
+NOT_RECORDED = "not recorded"
+_LEAST_WORKERS = 8  # rather than show fewer, a timeline ends early
+_LEAST_LANE_PX, _USUAL_HEIGHT_PX, _TALLEST_ROW_PX = 5, 280, 54
+_BUILT_IN_COLOURS = {"task": MEASURED, "wait": MODELLED, "lock held": CURRENT, NOT_RECORDED: FAILED}
+_OTHER_COLOURS = [colour for colour in SERIES if colour not in _BUILT_IN_COLOURS.values()]
+_HOW_TO_ZOOM = "Scroll over the chart to zoom, drag to pan, and double-click to go back. No bar is under a pixel wide."
+
+
+def _bars(trace: RegionTrace) -> pd.DataFrame:
+    """A bar for each region but a worker's whole life, and one for the rest of each row that was cut short."""
+    regions = trace.regions.assign(end_us=trace.regions["start_us"] + trace.regions["duration_us"])
+    last_us = regions.groupby("worker")["end_us"].max()
+    cut = last_us[trace.dropped_by_worker[last_us.index] > 0]
+    gaps = cut.rename("start_us").reset_index().assign(region=NOT_RECORDED, end_us=last_us.max())
+    bars = pd.concat([regions[regions["region"] != "worker"], gaps], ignore_index=True)
+    return bars[["worker", "region", "start_us", "end_us"]]
+
+
+def _workers_to_show(bar_counts: np.ndarray, most: int) -> np.ndarray:
+    """As many as can be shown whole, evenly spaced. Those that did anything come before those that did not."""
+    everyone = np.arange(len(bar_counts))
+    active = everyone[bar_counts > 0]
+    pool = active if len(everyone) > most and len(active) else everyone
+    for count in range(min(most, len(pool)), 0, -1):
+        chosen = pool[np.arange(count) * len(pool) // count]
+        if count <= _LEAST_WORKERS or bar_counts[chosen].sum() <= MOST_BARS:
+            break
+    return chosen
+
+
+def _launch(row: pd.Series) -> str:
+    knobs = knobs_of(row) if "knob_names" in row else {}
+    words = [f"{label(name)} {value_label(name, value)}" for name, value in knobs.items() if "TRACE" not in name]
+    if pd.notna(row.get("blocks")):
+        words.insert(0, f"{value_label('blocks', row['blocks'])} blocks of {row['block_size']} threads")
+    return ", ".join(words)
+
+
+def _coverage(trace: RegionTrace, shown: pd.DataFrame, workers: np.ndarray, ends_early: bool) -> list[str]:
+    """What the chart leaves out."""
+    everyone = len(trace.dropped_by_worker)
+    notes = [f"{len(workers)} of {counted(everyone, 'worker')}"]
+    if ends_early:
+        notes[0] += f", and only their first {shown['start_us'].max():,.0f} µs, as a chart holds {MOST_BARS} bars"
+    if trace.dropped:
+        cut = counted(int(np.count_nonzero(trace.dropped_by_worker)), "worker")
+        notes.append(f"Full buffers dropped {trace.dropped:,} records of {cut}: trace with a larger capacity=")
+    return notes
+
+
+def _colours(names: pd.Series) -> dict[str, str]:
+    """The built-in regions have the same colours in every timeline."""
+    present = set(names)
+    built_in = {name: colour for name, colour in _BUILT_IN_COLOURS.items() if name in present}
+    return built_in | dict(zip(sorted(present - set(built_in)), _OTHER_COLOURS * 3, strict=False))
+
+
+def timeline(trace: RegionTrace, workers: int = 24) -> alt.Chart:
+    """A chart of when some workers were in each region. Scrolling over it zooms.
+
+    Each kind of region has a lane of its own, so that short ones show beside long ones. It holds 4000 bars: with more,
+    it shows as few as 8 workers, and then only their start. A row that a full buffer cut short ends in a red bar.
+
+    Args:
+        trace: What `tk.trace` returned.
+        workers: The most workers to show, evenly spaced among them all; 24 by default.
+
+    Example:
+        >>> chart = tk.timeline(tk.trace(tk.scheduler(n=100), vcores_per_wgp=1))
+    """
+    bars = _bars(trace)
+    bar_counts = np.bincount(bars["worker"], minlength=len(trace.dropped_by_worker))
+    chosen = _workers_to_show(bar_counts, whole("workers", workers, 1))
+    theirs = bars[bars["worker"].isin(chosen)]
+    shown = theirs.nsmallest(MOST_BARS, "start_us")
+    # Two shades in turn tell neighbours apart, where a line between them would hide a short bar.
+    data = shown.assign(is_pale=shown.groupby(["worker", "region"]).cumcount() % 2 == 1)
+    colours = _colours(data["region"])
+    row_px = max(_LEAST_LANE_PX * (len(colours) + 1), min(_USUAL_HEIGHT_PX // len(chosen), _TALLEST_ROW_PX))
+    coverage = _coverage(trace, shown, chosen, ends_early=len(shown) < len(theirs))
+    notes = wrapped(*provenance_of([trace.row]), _launch(trace.row), *coverage, _HOW_TO_ZOOM)
+    colour_scale = alt.Scale(domain=list(colours), range=list(colours.values()))
+    opacity = alt.when(alt.datum.is_pale).then(alt.value(0.6)).otherwise(alt.value(1))
+    return (
+        alt.Chart(data, title=alt.Title("Timeline of samples" if trace.sampled else "Timeline", subtitle=notes))
+        .transform_calculate(duration_us="datum.end_us - datum.start_us")
+        .mark_rect(strokeWidth=1, clip=True, aria=False)
+        .encode(
+            alt.X("start_us:Q", title=label("time_us")).scale(nice=False, zero=True).axis(tickCount=8),
+            alt.X2("end_us:Q"),
+            alt.Y("worker:O").scale(domain=chosen.tolist(), paddingInner=0.2).axis(labelOverlap=True),
+            alt.YOffset("region:N").scale(domain=list(colours), paddingInner=0.2),
+            alt.Fill("region:N", scale=colour_scale),
+            alt.Stroke("region:N", scale=colour_scale),  # which is what keeps the shortest bar a pixel wide
+            opacity=opacity,
+            tooltip=[
+                "worker:O",
+                "region:N",
+                alt.Tooltip("start_us:Q", title="start (µs)", format=",.3f"),
+                alt.Tooltip("duration_us:Q", title="duration (µs)", format=",.3f"),
+            ],
+        )
+        .add_params(alt.selection_interval("zoom", bind="scales", encodings=["x"]))
+        .properties(width=WIDTH + 80, height=row_px * len(chosen))
+    )
