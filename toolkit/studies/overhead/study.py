@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ...experiment.trace import TRACE_MODES, trace_buffer
+from ...experiment.trace import MOST_RECORDS, TRACE_MODES, trace_buffer
 from ...geometry.validate import one_of, whole
 from ...jobs.kernel.knob_rules import USUAL_VALUES
 from ...jobs.kernel.launches import Launch
@@ -31,6 +31,7 @@ GPU_SHARING: list[str] = [
 HOST_SHARING: list[str] = ["none", "atomic_per_worker", "atomic_per_iteration", "mutex"]
 # Deeper recursion could outgrow a GPU thread's stack.
 _MOST_GPU_GRAIN, _MOST_HOST_GRAIN, _MOST_ITERATIONS = 20, 45, 10**9
+_MOST_THREADS = 4096  # as in overhead_host.cpp
 
 
 @lru_cache(maxsize=64)
@@ -54,6 +55,14 @@ def _grain(n: int, most: int) -> int:
     if whole("n", n) > most:
         raise ValueError(f"n={n} is above the limit of {most}")
     return int(n)
+
+
+def host_threads(given: int | None) -> int:
+    if given is None:
+        return min(16, len(os.sched_getaffinity(0)))
+    if whole("threads", given, 1) > _MOST_THREADS:
+        raise ValueError(f"threads={given} is above the limit of {_MOST_THREADS}")
+    return int(given)
 
 
 def overhead(n: int = 10, iterations: int | None = None) -> Workload:
@@ -112,11 +121,11 @@ def overhead_program(n: int = 10, threads: int | None = None, iterations: int = 
 
     Args:
         n: The work in an iteration, which computes one of fib(n - 2) to fib(n + 2). It is up to 45, and 10 by default.
-        threads: The workers. By default one for each CPU, up to 16.
+        threads: The workers, up to 4096. By default one for each CPU, up to 16.
         iterations: The iterations for each worker; 50,000 by default.
         trace: The mode of `tk.trace` to build it for: `"regions"`, `"samples"`, or `"off"`, the default.
     """
-    threads = min(16, os.cpu_count() or 1) if threads is None else whole("threads", threads, 1)
+    threads = host_threads(threads)
     total = expected_total(_grain(n, _MOST_HOST_GRAIN), threads * whole("iterations", iterations, 1))
     headers = "".join(
         map(shipped, ("runtime/headers/clock.h", "runtime/headers/trace.h", "studies/overhead/overhead.h"))
@@ -130,8 +139,8 @@ def overhead_program(n: int = 10, threads: int | None = None, iterations: int = 
         figure=r"elapsed: (\d+) ns",
         unit="ns",
         expect=f"^total: {total}$",
-        # Room for every region, up to 256 MiB in all.
-        env={"TRACE_CAPACITY": min(3 * iterations + 1, 2**24 // threads)},
+        # Room for every region, if that is not too much.
+        env={"TRACE_CAPACITY": min(3 * iterations + 1, MOST_RECORDS // threads)},
         knobs={"SHARING": Knob(HOST_SHARING, "atomic_per_worker")},
     )
 
