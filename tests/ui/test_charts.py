@@ -1,7 +1,10 @@
+import re
+
 import pandas as pd
 import pytest
 
 import toolkit as tk
+from toolkit.ui.style import FAILED
 
 
 def drawn(chart):
@@ -44,7 +47,7 @@ def test_kernel_names_stay_text_in_a_diagnosis():
     assert "&lt;script&gt;f&lt;a, b&gt;" in drawn(tk.diagnosis_chart(tk.diagnose(launches, "MI300X")))
 
 
-@pytest.mark.parametrize("name", ["a.b", "t:us", "x[0]", "it's"])
+@pytest.mark.parametrize("name", ["a.b", "t:us", "x[0]", "it's", "count"])
 def test_a_column_may_have_any_name(name):
     table = tk.recorded("reduction", "NVIDIA H100 80GB HBM3").query("wave_size == 32")
     table = table.assign(**{name: table.time_us * 0 + 777, f"by {name}": table.block_size})
@@ -56,3 +59,61 @@ def test_a_table_of_a_helper_can_be_a_heat_map():
     table = tk.tabulate(tk.occupancy, device="MI300X", block_size=[64, 256], registers=[32, 256])
     svg = drawn(tk.heat_map(table, "block_size", "registers", "fraction"))
     assert (svg.count(">0.25<") >= 2, "best" in svg) == (True, False)
+
+
+def test_lines_may_be_told_apart_by_a_column_named_count():
+    table = pd.DataFrame({"x": [1, 2, 1, 2], "y": [1, 2, 3, 4], "count": list("aabb")})
+    assert len(re.findall(r'line mark"[^>]*stroke="#', drawn(tk.curve(table, "x", "y", "count")))) == 2
+
+
+def test_a_rules_chart_draws_no_threshold_that_changes_nothing():
+    cases = tk.recorded("rccl", "H100").query("wave_size == 32 and block_size == 256")
+    rule = tk.fit_rule(cases, by=["message_kib", "channels"])
+    assert "channels &lt;= 88" in drawn(tk.rule_chart(rule, "channels", message_kib=4096))
+    assert "throughout: UNROLL=8" in drawn(tk.rule_chart(rule, "channels", message_kib=65536))
+
+
+def with_failures():
+    """Every launch of 2 blocks/CU is wrong, and quick."""
+    table = tk.recorded("reduction", "H100").query("wave_size == 32")
+    is_wrong = (table.blocks_per_cu == 2).fillna(False).astype(bool)
+    return table.assign(status=table.status.mask(is_wrong, "wrong"), time_us=table.time_us.mask(is_wrong, 0.1))
+
+
+def crosses(chart):
+    (layer,) = (each for each in chart.layer if each.to_dict()["mark"].get("color") == FAILED)
+    return layer.data
+
+
+def test_a_failed_point_is_a_cross_and_has_no_time():
+    table = with_failures()
+    sizes = table.block_size.nunique()
+    lines, cells = tk.curve(table, "blocks_per_cu", by="block_size"), tk.heat_map(table, "blocks_per_cu", "block_size")
+    for chart, timed in ((lines, lines.data), (cells, cells.layer[0].data)):
+        assert timed.time_us.min() > 1
+        assert crosses(chart).blocks_per_cu.astype(int).tolist() == [2] * sizes
+        assert f"has no result: {sizes} wrong" in drawn(chart)
+
+
+def test_a_point_with_one_good_row_is_no_failure_and_a_table_of_failures_draws():
+    table = with_failures()
+    assert "no result" not in drawn(tk.curve(table, "block_size"))
+    table = table.assign(status="crashed", time_us=float("nan"))
+    assert len(crosses(tk.curve(table, "block_size"))) == table.block_size.nunique()
+    assert "No row is ok" in drawn(tk.heat_map(table, "blocks_per_cu", "block_size"))
+    assert "crashed" in drawn(tk.curve(table, "blocks_per_cu"))
+
+
+def test_ticks_that_would_run_together_are_hidden_or_turned():
+    values = [1, 2, 76, 80, 96, 128, 4096]
+    svg = drawn(tk.curve(pd.DataFrame({"x": values, "y": 0.5}), "x", "y"))
+    assert re.findall(r'opacity="1">(76|80|96)<', svg) == ["76"]
+    cells = pd.DataFrame({"x": range(100_000, 100_030), "y": 1, "z": 522.893612017})
+    svg = drawn(tk.heat_map(cells, "x", "y", "z"))
+    assert (svg.count("rotate(270)") >= 30, ">522.89" in svg) == (True, False)
+
+
+def test_lines_that_coincide_are_drawn_each_thinner_than_the_last():
+    table = pd.DataFrame([(name, x, x) for name in "cab" for x in (1, 2, 3)], columns=["name", "x", "y"])
+    widths = re.findall(r'line mark[^>]*stroke-width="([\d.]+)"', drawn(tk.curve(table, "x", "y", "name")))
+    assert list(map(float, widths)) == [6.5, 4, 1.5]

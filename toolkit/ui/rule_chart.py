@@ -1,6 +1,7 @@
 """A fitted rule as a chart."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import pandas as pd
@@ -45,6 +46,17 @@ def _lines(losses: pd.DataFrame, x: str, inputs: list[str], beside: pd.DataFrame
     return pd.concat(lines).groupby(["rules", x], as_index=False, sort=False, dropna=False)["loss"].mean()
 
 
+def _distinct(branches: list[Branch], x: str) -> list[Branch]:
+    """Without a threshold on `x` that has the same setting on both sides, as it may on one line of problems."""
+    pairs = pairwise(branches)
+    kept = [
+        each
+        for each, after in pairs
+        if x not in each.at_most or (each.equal, each.setting) != (after.equal, after.setting)
+    ]
+    return [*kept, branches[-1]]
+
+
 def _captions(branches: list[Branch]) -> list[str]:
     """A line for each branch, without the category that they all share."""
     if all(branch.equal == branches[0].equal for branch in branches):
@@ -69,7 +81,7 @@ def rule_chart(rule: Rule, x: str | None = None, *, beside: pd.DataFrame | None 
         raise TypeError(f"rule_chart takes what tk.fit_rule returns, and not a {type(rule).__name__}")
     x = _longest_input(rule) if x is None else one_of("x", x, rule.inputs)
     losses, choice = _along(rule, x, choice)
-    branches = [rule.branches[number] for number in sorted(set(losses["branch"]))]
+    branches = _distinct([rule.branches[number] for number in sorted(set(losses["branch"]))], x)
     limits = {branch.at_most[x] for branch in branches if x in branch.at_most}
     marks = {f"{x} <= {limit:,}": limit for limit in sorted(limits) if limit < losses[x].max()}
     heading = f"The fitted rule for {spelled(choice)}" if choice else "The fitted rule"

@@ -64,15 +64,19 @@ def label(name: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def value_label(name: str, value: Any) -> str:
     if isinstance(value, tuple):
         return " x ".join(map(str, value))
+    if pd.isna(value) and name == "compute_units":
+        return "its own"
     if pd.isna(value):
         return "cover" if name in ("blocks", "blocks_per_cu", "vcores_per_wgp") else "unset"
-    return str(value)
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
+    return f"{value:,}" if isinstance(value, int) and abs(value) >= 10**5 else str(value)
 
 
 def provenance_of(rows: Iterable[Mapping[str, Any]]) -> list[str]:
@@ -115,7 +119,8 @@ def wrapped(*notes: str) -> list[str]:
 
 
 def title(text: str, table: pd.DataFrame, *notes: str) -> alt.Title:
-    return alt.Title(text or " ", subtitle=wrapped(*provenance_of(_kinds_of_row(table)), *notes))
+    cut_sizes = table["size_note"].dropna().unique() if "size_note" in table else ()
+    return alt.Title(text or " ", subtitle=wrapped(*provenance_of(_kinds_of_row(table)), *cut_sizes, *notes))
 
 
 def series_colour(field: str, values: Iterable[Any]) -> alt.Color:
@@ -135,4 +140,4 @@ def nested_widths(field: str, values: Iterable[Any]) -> alt.StrokeWidth:
     values = list(dict.fromkeys(values))
     thickest_px = min(_THINNEST_PX + _RIM_PX * (len(values) - 1), _THICKEST_PX)
     widths_px = np.linspace(thickest_px, _THINNEST_PX, len(values)).tolist()
-    return alt.StrokeWidth(f"{field}:N", scale=alt.Scale(domain=values, range=widths_px), legend=None)
+    return alt.StrokeWidth(f"{field}:N", legend=None).scale(type="ordinal", domain=values, range=widths_px)
