@@ -1,14 +1,17 @@
 """The hash table's kernels as workloads: look-ups under sliders, and the wave-size faults."""
 
+from collections.abc import Callable
 from functools import lru_cache, partial
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from ...arrays.hash_map import MOST_LOAD
 from ...arrays.hash_multimap import HashMultimap
 from ...arrays.hash_table import BLOCK_SIZE, ROWS, BucketLayout, Table, source
 from ...arrays.inputs import Array
+from ...geometry.device import DeviceSpec
 from ...jobs.kernel.knob_rules import USUAL_VALUES
 from ...jobs.kernel.launches import Launch
 from ...jobs.kernel.workload import Workload
@@ -17,10 +20,13 @@ from ...runtime.choice import select_backend
 from ...runtime.source.files import shipped
 from ...worker.data.config import Config
 from ...worker.data.values import Scratch
+from ..bounds import bounded, size_note, within
 from ..sizes import capped_for
 from ..study import Exhibit, Study
 
-_MOST_SMALL_KEYS = 2000
+LAYOUT = BucketLayout(key_bytes=4, value_bytes=4, bucket_bytes=64, lanes=1)
+LEAST_LOAD = 0.05
+_MOST_KEYS, _MOST_SMALL_KEYS = 10**9, 2000
 # A table's memory and shape, which are the first four arguments of its kernels.
 _TABLE_ARGUMENTS = ("slots", "overflow", "counters", "shape")
 FAULTS = ["none", "assume_64_lanes", "masks_of_32_bits"]
@@ -45,8 +51,7 @@ class _LatestTable:
     @staticmethod
     def _build(count: int, load_factor: float) -> Table:
         backend = select_backend()
-        layout = BucketLayout(key_bytes=4, value_bytes=4, bucket_bytes=64, lanes=1)
-        table = Table(backend, layout, count, load_factor, wave_size=None)
+        table = Table(backend, LAYOUT, count, load_factor, wave_size=None)
         keys = distinct_keys(0, count)
         table.insert(backend.xp.asarray(keys), backend.xp.asarray(~keys))
         return table
@@ -55,8 +60,18 @@ class _LatestTable:
         return self._built(_key_count(c), c.load_factor).arguments[place]
 
 
+def keys_run(device: DeviceSpec, table_keys: int) -> int:
+    return capped_for(device, table_keys, _MOST_SMALL_KEYS)
+
+
 def _key_count(c: Config) -> int:
-    return capped_for(c.device, c.table_keys, _MOST_SMALL_KEYS)
+    return keys_run(c.device, within("table_keys", c.table_keys, _MOST_KEYS))
+
+
+_METRICS: dict[str, Callable[[Config], Any]] = {
+    "billion_keys_per_s": lambda c: c.n / c.time_us / 1e3,
+    "size_note": lambda c: size_note(c.table_keys, c.n, "keys"),
+}
 
 
 def _shared_knobs() -> dict[str, Any]:
@@ -75,7 +90,7 @@ def hash_lookups() -> Workload:
 
     The knobs are `table_keys`, `load_factor`, `queries` (hits or misses), `LANES` (the lanes of a wave that read
     one bucket), `blocks_per_cu` and `wave_size`. On a small device, such as the emulator, the table has at most
-    2000 keys.
+    2000 keys, and a row's `size_note` says so.
     """
     table = _LatestTable()
 
@@ -102,7 +117,14 @@ def hash_lookups() -> Workload:
             "queries": Knob(["hits", "misses"], macro=False),
             "wave_size": USUAL_VALUES["wave_size"],
         },
-        metrics={"billion_keys_per_s": lambda c: c.n / c.time_us / 1e3},
+        constraints={
+            **bounded("table_keys", _MOST_KEYS),
+            f"load_factor must be from {LEAST_LOAD} to {MOST_LOAD}": lambda c: LEAST_LOAD <= c.load_factor <= MOST_LOAD,
+            "LANES must be 1, 2 or 4, since each reads at least 16 of a bucket's 64 bytes": lambda c: (
+                c.LANES in (1, 2, 4)
+            ),
+        },
+        metrics=_METRICS,
         title="hash look-ups",
         recording="hash",
     )
@@ -126,7 +148,7 @@ def random_reads() -> Workload:
         expect={"values": lambda c: c["keys"]},
         outputs=["values"],
         knobs=_shared_knobs(),
-        metrics={"billion_keys_per_s": lambda c: c.n / c.time_us / 1e3},
+        metrics=_METRICS,
         title="random reads",
         recording="random-reads",
     )

@@ -21,6 +21,7 @@ from ...results.rows import device_of
 from ...runtime.source.files import shipped
 from ...worker.data.config import Config
 from ...worker.data.values import Scratch
+from ..bounds import bounded, size_note
 from ..sizes import capped_for
 from ..study import Exhibit, Study
 
@@ -37,13 +38,17 @@ OPENMP_SHAPES = {
 }
 BLOCKS_PER_CU = [1, 2, 4, 6, 8, 16, 32]
 BLOCK_SIZES = [32, 64, 128, 256, 512, 1024]
-_MOST_SMALL_ITEMS = 2**14
+_MOST_ITEMS, _MOST_SMALL_ITEMS = 2 * 10**9, 2**14
 # The data repeats, so that 10^8 items are quick to make; a prime period keeps it out of step with any grid.
 _PATTERN = np.random.default_rng(0).integers(0, 2**32, 65521, np.uint32)
 
 
 def _items(c: Config) -> int:
     return capped_for(c.device, c["items"], _MOST_SMALL_ITEMS)
+
+
+def _size_note(c: Config) -> str:
+    return size_note(c["items"], _items(c), "iterations")
 
 
 def _no_loop_is_covered(c: Config) -> bool:
@@ -80,7 +85,7 @@ def openmp_loop() -> Workload:
     """A workload shaped like the compiler's output for an OpenMP loop, in each mode.
 
     The knobs are `MODE`, `items` (the loop's length), `blocks_per_cu`, `block_size` and `wave_size`. On a small
-    device, such as the emulator, the loop is cut to 16384 iterations.
+    device, such as the emulator, the loop is cut to 16384 iterations, and a row's `size_note` says so.
     """
     return Workload(
         shipped("studies/openmp/openmp.cu"),
@@ -95,7 +100,11 @@ def openmp_loop() -> Workload:
         expect={"y": _repeated(3 * _PATTERN + 1)},
         outputs=["y"],
         knobs=_knobs(may_cover=True, MODE=Knob(["spmd", "no_loop", "big_jump_loop", "generic", "generic_spmd"])),
-        constraints={"a no-loop kernel's grid must cover the loop": _no_loop_is_covered},
+        constraints={
+            **bounded("items", _MOST_ITEMS),
+            "a no-loop kernel's grid must cover the loop": _no_loop_is_covered,
+        },
+        metrics={"size_note": _size_note},
         title="OpenMP loop",
         recording="openmp-loop",
     )
@@ -126,7 +135,12 @@ def openmp_reduction() -> Workload:
         expect={"total": total},
         outputs=["total"],
         knobs=_knobs(may_cover=False, PAYLOAD_BYTES=Knob([8, 64])),
-        constraints={"a block must be a multiple of 32 threads": lambda c: c.block_size % 32 == 0},
+        constraints={
+            **bounded("items", _MOST_ITEMS),
+            "PAYLOAD_BYTES must be a multiple of 8, from 8 to 256": lambda c: c.PAYLOAD_BYTES in range(8, 257, 8),
+            "a block must be a multiple of 32 threads": lambda c: c.block_size % 32 == 0,
+        },
+        metrics={"size_note": _size_note},
         title="OpenMP reduction",
         recording="openmp-reduction",
     )
@@ -143,7 +157,7 @@ def _readings(device: DeviceSpec) -> dict[str, DeviceSpec]:
     return readings
 
 
-def _compiled_mode(mode: str, rules: str, target: DeviceSpec) -> str:
+def compiled_mode(mode: str, rules: str, target: DeviceSpec) -> str:
     """A compiler that has no big-jump loop makes that loop SPMD."""
     has_big_jump = rules.startswith("rocm") and target.vendor == "amd"
     return "spmd" if mode == "big-jump-loop" and not has_big_jump else mode
@@ -182,7 +196,7 @@ def openmp_choices(
         case = {"trip_count": trip_count, "reduction_bytes": reduction_bytes}
         grids = {}
         for (reading, target), name in product(readings.items(), OPENMP_RULES):
-            grids[name, reading] = openmp_grid(target, name, _compiled_mode(mode, name, target), env={}, **case)[:2]
+            grids[name, reading] = openmp_grid(target, name, compiled_mode(mode, name, target), env={}, **case)[:2]
         for (name, rule), reading in product((rules or {}).items(), readings):
             grids[name, reading] = rule(device, mode=mode, **case)[:2]
         for (name, reading), (blocks, block_size) in grids.items():
@@ -258,7 +272,8 @@ def openmp_sweep(
 def openmp_losses(table: pd.DataFrame, rules: Mapping[str, Rule] | None = None) -> pd.DataFrame:
     """Each rule's choice with its time, and its `loss`: 0.25 is 25% slower than the best grid for the same loop.
 
-    A choice that the sweep did not measure, or that failed, has no time and no loss.
+    A choice that the sweep did not measure, or that failed, has no time and no loss, so leave means to `openmp_scores`.
+    The best grid is `best_blocks` of `best_block_size` threads.
 
     Args:
         table: An `openmp_sweep` of one device, such as `tk.study("openmp")`.
@@ -267,7 +282,8 @@ def openmp_losses(table: pd.DataFrame, rules: Mapping[str, Rule] | None = None) 
     good = table[table["status"] == "ok"]
     problem = ["shape", "items"]
     choices = openmp_choices(device_of(table), table["items"].unique().tolist(), table["shape"].unique(), rules)
-    best = good.groupby(problem, as_index=False).agg(best_us=("time_us", "min"))
+    of_best = {"time_us": "best_us", "blocks": "best_blocks", "block_size": "best_block_size"}
+    best = good.sort_values("time_us").drop_duplicates(problem)[[*problem, *of_best]].rename(columns=of_best)
     times = good.groupby([*problem, "blocks", "block_size"], as_index=False)["time_us"].median()
     losses = choices.merge(times, how="left").merge(best)
     return losses.assign(loss=losses["time_us"] / losses["best_us"] - 1)

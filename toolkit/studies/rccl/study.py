@@ -18,10 +18,17 @@ from ...results.problems import require_one_problem
 from ...runtime.source.files import shipped
 from ...worker.data.config import Config
 from ...worker.data.values import Scratch
+from ..bounds import bounded, size_note
 from ..sizes import capped_for
 from ..study import Exhibit, Study
 
 CHANNELS = [20, 24, 32, 38, 64, 76, 80, 96, 128]
+_MOST_UNROLL, _MOST_CHANNELS = 32, 2**16
+_MOST_KIB, _MOST_SMALL_KIB = 2**22, 64
+
+
+def _message_kib(c: Config) -> int:
+    return capped_for(c.device, c.message_kib, _MOST_SMALL_KIB)
 
 
 def _random_message(seed: int) -> Callable[[Config], NDArray[np.float32]]:
@@ -32,7 +39,7 @@ def rccl_reduce_copy(sources: int = 2, destinations: int = 1, op: str = "sum") -
     """A workload that combines float32 messages with RCCL's kernel. Its rows have a column `gb_per_s`.
 
     The knobs are `UNROLL`, `channels` (the blocks), `block_size`, `wave_size` and `message_kib`. On a small device,
-    such as the emulator, a message is at most 64 KiB.
+    such as the emulator, a message is at most 64 KiB, and a row's `size_note` says so.
 
     Args:
         sources: The arrays to read, from 1 to 16; 2 by default.
@@ -60,7 +67,7 @@ def rccl_reduce_copy(sources: int = 2, destinations: int = 1, op: str = "sum") -
             **{name: _random_message(seed) for seed, name in enumerate(inputs)},
             **{name: lambda c: Scratch(c.size) for name in outputs},
         },
-        size=lambda c: 256 * capped_for(c.device, c.message_kib, small=64),
+        size=lambda c: 256 * _message_kib(c),
         expect=dict.fromkeys(outputs, expected),
         outputs=outputs,
         rtol=0,
@@ -71,9 +78,17 @@ def rccl_reduce_copy(sources: int = 2, destinations: int = 1, op: str = "sum") -
             "message_kib": Knob([256, 4096, 65536], 65536, macro=False),
             "wave_size": USUAL_VALUES["wave_size"],
         },
-        constraints={"a block must be whole waves": lambda c: c.block_size % c.wave_size == 0},
+        constraints={
+            **bounded("UNROLL", _MOST_UNROLL),
+            **bounded("channels", _MOST_CHANNELS),
+            **bounded("message_kib", _MOST_KIB),
+            "a block must be whole waves": lambda c: c.block_size % c.wave_size == 0,
+        },
         bytes_moved=lambda c: item_bytes * c.n,
-        metrics={"gb_per_s": lambda c: item_bytes * c.n / c.time_us / 1e3},
+        metrics={
+            "gb_per_s": lambda c: item_bytes * c.n / c.time_us / 1e3,
+            "size_note": lambda c: size_note(c.message_kib, _message_kib(c), "KiB"),
+        },
         title="RCCL reduce-copy",
         recording="rccl" if as_recorded else None,
     )

@@ -1,0 +1,60 @@
+"""What a sweep says of RCCL's unroll rule: its scores, and what the threshold costs."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from ...results.fitting.rule import Rule
+from ...results.problems import chosen
+from ..scores import mean_losses, with_worst
+from .study import rccl_losses
+
+RCCL_BLOCK_SIZE = 256
+
+
+def as_rccl_launches(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows with RCCL's own block size, in waves that were not imitated."""
+    return chosen(table, {"wave_mode": "native", "block_size": RCCL_BLOCK_SIZE})
+
+
+def rccl_scores(table: pd.DataFrame, rules: Mapping[str, Rule] | None = None) -> pd.DataFrame:
+    """Each rule version's mean `loss` over every message and count of channels, as `openmp_scores` gives it.
+
+    Args:
+        table: A sweep of `rccl_reduce_copy` on one device. Its rows of 256 threads in native waves are used.
+        rules: Rules from `fit_rule` to score too, by name; none by default.
+
+    Example:
+        >>> set(tk.rccl_scores(tk.recorded("rccl")).cases)
+        {27}
+    """
+    table = as_rccl_launches(table)
+    losses = pd.concat(rccl_losses(rows).assign(message_kib=kib) for kib, rows in table.groupby("message_kib"))
+    return mean_losses(with_worst(losses, table, ["message_kib", "channels"]), table, rules or {})
+
+
+def _against_best(times_us: pd.Series, unroll: int) -> str:
+    if unroll not in times_us:
+        return f"{unroll} has no result"
+    return f"{unroll} takes {times_us[unroll]:,.1f} µs (+{times_us[unroll] / times_us.min() - 1:.0%})"
+
+
+def rccl_findings(table: pd.DataFrame) -> str:
+    """For each message, what unrolling gains at the fewest and most channels, and what each threshold loses at 96.
+
+    Args:
+        table: A sweep of `rccl_reduce_copy` on one device. Its rows of 256 threads in native waves are used.
+    """
+    lines = [
+        f"Blocks of {RCCL_BLOCK_SIZE} threads. At 96 CUs, a threshold of 80 picks unroll 2, and one of 96 picks 4."
+    ]
+    for kib, rows in as_rccl_launches(table).query("status == 'ok'").groupby("message_kib"):
+        lines.append(f"A message of {kib:,} KiB:")
+        for channels, column in rows.groupby("channels"):
+            rivals = (2, 4) if channels == 96 else (1,)
+            if channels in (rows["channels"].min(), 96, rows["channels"].max()):
+                times_us = column.set_index("UNROLL")["time_us"]
+                others = ", ".join(_against_best(times_us, unroll) for unroll in rivals if unroll != times_us.idxmin())
+                best = f"{channels:5} channels: unroll {times_us.idxmin()} is best at {times_us.min():,.1f} µs"
+                lines.append("; ".join(filter(None, [best, others])))
+    return "\n".join(lines)
