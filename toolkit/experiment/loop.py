@@ -13,8 +13,11 @@ from typing import Any, NamedTuple
 from ..jobs.job import Job
 from ..jobs.knobs import Knobs
 from ..results.rows import Row
+from ..worker.compiling import process_count
 from ..worker.handle import Worker
 from ..worker.machine import Settings
+from ..worker.messages import Phase
+from ..worker.runner import Runner
 from .queues import Queue
 from .session import Compiling, Session, store_key
 
@@ -24,6 +27,9 @@ _STOP_POLL_S = 0.05
 
 # Is given a configuration's number and its row.
 Finished = Callable[[int, Row], None]
+
+# The rows that this process's workers have been given, oldest first, each with the kind of worker.
+_given: dict[Future[Any], type[Runner]] = {}
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,7 @@ class Loop:
     def __init__(self, session: Session, finished: Finished, most_devices: int, repeat: bool = False) -> None:
         self._session, self._finished, self._repeat = session, finished, repeat
         self._idle = deque(session.queues(most_devices))
+        self._lookahead = process_count() if session.follower else LOOKAHEAD
         self._waiting: deque[tuple[int, Knobs]] = deque()
         self._admitted: list[_Entry] = []  # those that the store lacks
         self._compiles: set[Compiling] = set()
@@ -75,6 +82,8 @@ class Loop:
         try:
             self._start_what_is_ready()
             while self._running or (self._admitted and not stop.is_set()):
+                if self._session.follower:
+                    self._session.follower.note_phase(self._phase())
                 with suppress(Empty):
                     future = self._done.get(timeout=_STOP_POLL_S)
                     if future in self._running:
@@ -86,6 +95,13 @@ class Loop:
                 future.cancel()
             raise
 
+    def _phase(self) -> Phase:
+        if not self._running:
+            return "compiling"
+        oldest = next((future for future, runner in _given.copy().items() if runner is self._session.job.runner), None)
+        is_behind = oldest not in self._running and any(future in _given for future in self._running)
+        return "waiting" if is_behind else "running"
+
     def _report(self, number: int, config: Knobs, row: Row) -> None:
         self._session.note(config, row)
         self._finished(number, row)
@@ -93,7 +109,7 @@ class Loop:
     def _admit(self) -> None:
         """The store is asked as late as it can be, since a program's first run shows which of its files are outputs."""
         session = self._session
-        while self._waiting and len(self._admitted) < (LOOKAHEAD if self._compiles else 1):
+        while self._waiting and len(self._admitted) < (self._lookahead if self._compiles else 1):
             if session.stop.is_set():
                 return
             number, config = self._waiting.popleft()
@@ -119,6 +135,8 @@ class Loop:
         while self._idle:
             self._admit()
             entry = self._first_ready()
+            if entry and self._session.follower:
+                self._session.follower.give_way()
             if entry is None or self._session.stop.is_set():
                 return
             self._admitted.remove(entry)
@@ -133,6 +151,9 @@ class Loop:
             settings = replace(settings, is_brief=False)
         future = queue(_RowTask(entry.config, settings, session.store is not None and not self._repeat, session.token))
         self._running[future] = queue, entry
+        if not session.cluster:
+            _given[future] = session.job.runner
+            future.add_done_callback(_given.pop)
         future.add_done_callback(self._done.put)
 
     def _collect(self, future: Future[tuple[Row, str]]) -> None:

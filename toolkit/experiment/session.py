@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from .. import __version__
 from ..jobs.job import Job
@@ -27,6 +27,7 @@ from ..worker.machine import Machine, Settings
 from ..worker.measuring.energy import RequireSensor
 from ..worker.measuring.limits import kept_limits
 from ..worker.measuring.observers import Observer
+from ..worker.messages import Phase
 from ..worker.sampling import PRECISION_US
 from .queues import Queue, cluster_queues, local_queue
 
@@ -46,6 +47,16 @@ _USUAL = RunOptions()._asdict()
 # The values of a configuration's problem knobs.
 Problem = tuple[str, ...]
 Compiling = Future[KernelError | None]
+
+
+class Follower(Protocol):
+    """Shows a session to someone who may ask for other work meanwhile, so that the session queues little ahead."""
+
+    def note_phase(self, phase: Phase) -> None:
+        """Is called many times a second, until the rows are in."""
+
+    def give_way(self) -> None:
+        """Is called before each row, and returns once the row may start."""
 
 
 def refuse_as_knobs(job: Job, options: list[str]) -> None:
@@ -77,7 +88,10 @@ def _require_sensor(job: Job, worker: Worker, stop: threading.Event | None) -> N
 
 
 class Session:
-    """A job with its options, its store and the best times so far. Setting `stop` ends it early."""
+    """A job with its options, its store and the best times so far. Setting `stop` ends it early.
+
+    `store` is the options' store, if the caller keeps it open from one session to the next.
+    """
 
     def __init__(
         self,
@@ -85,6 +99,8 @@ class Session:
         options: RunOptions | None = None,
         observers: tuple[Observer, ...] = (),
         stop: threading.Event | None = None,
+        follower: Follower | None = None,
+        store: Store | None = None,
     ) -> None:
         if not isinstance(job, Job):
             raise TypeError(f"expected a tk.Workload, a tk.Function or a tk.Program, not {type(job).__name__}")
@@ -97,7 +113,11 @@ class Session:
             timeout_s, options.cache, options.precision_us, observers=observers, energy=options.energy
         )
         self.stop = stop or threading.Event()
-        self.store = None if options.store is None else Store(options.store)
+        self.follower, self.store = follower, store
+        if store:
+            store.catch_up()
+        elif options.store is not None:
+            self.store = Store(options.store)
         self.cluster = None if options.client is None else cluster_queues(job, options.client)
         self._problem_knobs = [name for name, knob in job.knobs.items() if knob.problem]
         self._best_us: dict[Problem, float] = {}
@@ -124,8 +144,8 @@ class Session:
 
     def _stored_precedent(self, problem: Problem) -> tuple[str, Knobs] | None:
         """From the latest row in the store that had no reference, if that row still holds."""
-        for row in reversed(self.store.rows() if self.store else []):
-            if row["reference"] and row["workload"] == self.job.title and self.problem_of(row) == problem:
+        for row in reversed(self.store.precedents() if self.store else []):
+            if row["workload"] == self.job.title and self.problem_of(row) == problem:
                 with suppress(ValueError, TypeError, KeyError, AttributeError):  # it had knobs that this job has not
                     config = self.job.with_defaults(knobs_of(row), self.machine)
                     return (row["reference"], config) if self.saved(config) is row else None
@@ -163,7 +183,7 @@ class Session:
         if self.cluster:
             return list(self.cluster)
         each_device = [local_queue(self.job, self.stop, index) for index in self.machine.twins[:most_devices]]
-        return each_device * self.job.runner.calls_in_flight
+        return each_device if self.follower else each_device * self.job.runner.calls_in_flight
 
     def variant(self, config: Knobs) -> Variant | None:
         """What this machine can compile for a configuration. A cluster's workers compile for themselves."""

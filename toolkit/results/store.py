@@ -4,16 +4,21 @@ import fcntl
 import json
 import os
 import re
+import threading
+from collections.abc import Iterable, Iterator
+from io import TextIOWrapper
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import pandas as pd
 
 from ..paths import data_path
-from .rows import GRID_KNOBS, Row, make_row, plain, to_table
+from .rows import GRID_KNOBS, Row, make_row, names_in, plain, to_table
 
 FORMAT = 1
 _OPENING = '{"format": '
+_ENCODING = "utf-8-sig"
+_TAIL_BYTES = 4096
 StorePath = str | os.PathLike[str]
 
 
@@ -40,23 +45,25 @@ def _row_of(record: dict[str, Any]) -> Row:
     return make_row({name: row[name] for name in knobs}, row)
 
 
+def _records_in(lines: Iterable[str], path: Path) -> Iterator[dict[str, Any]]:
+    for number, line in enumerate(lines, 1):
+        if not line.strip() or (not line.endswith("\n") and _is_torn(line)):
+            continue
+        try:
+            record = json.loads(line)
+            version = record["format"]
+            if version == FORMAT:
+                yield record | {"key": str(record["key"]), "row": _row_of(record)}
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise ValueError(f"{path} is not a results file, or line {number} of it is damaged") from None
+        if version != FORMAT:
+            raise ValueError(f"{path} has format {version!r}, and this toolkit reads format {FORMAT}: upgrade it")
+
+
 def _read(path: Path) -> dict[str, dict[str, Any]]:
     """The latest record for each key."""
-    records = {}
-    with open(path, encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(file, 1):
-            if not line.strip() or (not line.endswith("\n") and _is_torn(line)):
-                continue
-            try:
-                record = json.loads(line)
-                version = record["format"]
-                if version == FORMAT:
-                    records[record["key"]] = record | {"row": _row_of(record)}
-            except (ValueError, KeyError, TypeError, AttributeError):
-                raise ValueError(f"{path} is not a results file, or line {number} of it is damaged") from None
-            if version != FORMAT:
-                raise ValueError(f"{path} has format {version!r}, and this toolkit reads format {FORMAT}: upgrade it")
-    return records
+    with open(path, encoding=_ENCODING, errors="replace") as file:
+        return {record["key"]: record for record in _records_in(file, path)}
 
 
 def load(path: StorePath) -> pd.DataFrame:
@@ -105,23 +112,72 @@ def _start_a_line(file: BinaryIO) -> None:
         return
     file.seek(0)
     last = file.read().splitlines()[-1]
-    if _is_torn(last.decode("utf-8-sig", errors="replace")):
+    if _is_torn(last.decode(_ENCODING, errors="replace")):
         file.truncate(size - len(last))
     else:
         file.write(b"\n")
 
 
+class _Bookmark(NamedTuple):
+    """How far a file has been read, with enough to tell whether it has only grown since."""
+
+    inode: int
+    changed_ns: int
+    size: int
+    tail: bytes
+
+    @classmethod
+    def at_end_of(cls, file: BinaryIO) -> "_Bookmark":
+        status = os.fstat(file.fileno())
+        tail = os.pread(file.fileno(), min(status.st_size, _TAIL_BYTES), max(status.st_size - _TAIL_BYTES, 0))
+        return cls(status.st_ino, status.st_mtime_ns, status.st_size, tail)
+
+    def is_followed_in(self, file: BinaryIO, end: "_Bookmark") -> bool:
+        has_grown = self.inode == end.inode and self.size < end.size
+        is_intact = os.pread(file.fileno(), len(self.tail), self.size - len(self.tail)) == self.tail
+        return has_grown and is_intact and self.tail.endswith(b"\n")
+
+
 class Store:
-    """A results file that a sweep appends to and resumes from."""
+    """A results file that a sweep appends to and resumes from. Threads may share one."""
 
     def __init__(self, path: StorePath) -> None:
         self._path = Path(path).expanduser().absolute()
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._path.open("ab").close()  # a path that cannot be written should fail before anything is measured
-        self._records = _read(self._path)
+        self._records: dict[str, dict[str, Any]] = {}
+        self._precedents: dict[str, Row] = {}
+        self._bookmark: _Bookmark | None = None
+        self._changing = threading.Lock()
+        self.catch_up()
 
-    def rows(self) -> list[Row]:
-        return [record["row"] for record in self._records.values()]
+    def catch_up(self) -> None:
+        """Read what the file has gained, or all of it if it has changed in another way."""
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        # For appending, since a path that cannot be written should fail before anything is measured.
+        with self._changing, open(self._path, "a+b") as file:
+            earlier, end = self._bookmark, _Bookmark.at_end_of(file)
+            if earlier == end:
+                return
+            self._bookmark = None  # so that after damage the next call reads it all, and counts its lines aright
+            start = earlier.size if earlier and earlier.is_followed_in(file, end) else 0
+            if not start:
+                self._records, self._precedents = {}, {}
+            file.seek(start)
+            with TextIOWrapper(file, _ENCODING, "replace") as lines:
+                for record in _records_in(lines, self._path):
+                    self._note(record)
+            self._bookmark = end
+
+    def _note(self, record: dict[str, Any]) -> None:
+        row, self._records[record["key"]] = record["row"], record
+        if row["reference"]:
+            problem = repr([row["workload"], *map(row.get, names_in([row["problem_knobs"]]))])
+            self._precedents.pop(problem, None)
+            self._precedents[problem] = row
+
+    def precedents(self) -> list[Row]:
+        """Each problem's latest row that had no reference, the oldest first."""
+        with self._changing:
+            return list(self._precedents.values())
 
     def reusable(self, key: str, timeout_s: float) -> Row | None:
         """The saved row, unless it might turn out otherwise now."""
@@ -134,8 +190,8 @@ class Store:
         is_repeated = (saved.get("status"), saved.get("reason")) == (row["status"], row["reason"])
         if is_repeated and not _is_settled(record, timeout_s):
             return
-        self._records[key] = record
-        with open(self._path, "a+b") as file:
+        with self._changing, open(self._path, "a+b") as file:
+            self._note(record)
             fcntl.flock(file, fcntl.LOCK_EX)
             _start_a_line(file)
             file.write(_line(record).encode())

@@ -44,7 +44,7 @@ class Live(widgets.VBox):
         self.message = widgets.HTML()
         self.chart = LiveChart()
         self._draw = draw
-        self._redraws = LatestWins(self._redraw, self.message)
+        self._redraws = LatestWins(self._redraw, lambda error: self._show(_NO_CHART, error_paragraph(error)))
         self._showing = threading.Lock()
         self._answer = widgets.VBox([self.message, self.chart])
         panel = widgets.Box(list(self.controls.values()), layout={"flex_flow": "row wrap"})
@@ -72,14 +72,11 @@ class Live(widgets.VBox):
                 self._answer.remove_class("toolkit-stale")
 
     def _redraw(self) -> None:
-        try:
-            require_no_refusal(self.controls)
-            with alt.utils.schemapi.debug_mode(False):  # checking each part against the schema is most of a redraw
-                drawn = self._draw(**values_of(self.controls))
-            chart, text = drawn if isinstance(drawn, tuple) else (drawn, "")
-            self._show(chart, paragraph(text))
-        except Exception as error:
-            self._show(_NO_CHART, error_paragraph(error))
+        require_no_refusal(self.controls)
+        with alt.utils.schemapi.debug_mode(False):  # checking each part against the schema is most of a redraw
+            drawn = self._draw(**values_of(self.controls))
+        chart, text = drawn if isinstance(drawn, tuple) else (drawn, "")
+        self._show(chart, paragraph(text))
 
     def wait(self) -> None:
         """Block until the chart matches the controls."""

@@ -1,37 +1,35 @@
 """Sliders that rerun a workload."""
 
-import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from math import isnan
+from functools import partial
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 import ipywidgets as widgets
 import pandas as pd
 
-from ..experiment.loop import run_points
 from ..experiment.session import RunOptions, Session
 from ..experiment.space import axes_of
-from ..geometry.device import DeviceSpec
+from ..experiment.sweep import USUAL_BUDGET
+from ..geometry.device import DeviceSpec, has_wgps
+from ..geometry.validate import whole
 from ..jobs.job import Job
 from ..jobs.kernel.knob_rules import USUAL_VALUES
 from ..jobs.kernel.workload import Workload
 from ..jobs.knobs import Knob, declare
-from ..results.limits import limit_sentence
-from ..results.ranking import DisagreementError, Objective, leading
-from ..results.rows import Row, names_in, plain, to_table
-from ..results.store import StorePath, recorded_rows
+from ..results.rows import to_table
+from ..results.store import StorePath, save
 from ..runtime.errors import Infeasible
 from ..runtime.waves import dispatch
 from ..worker.machine import Machine
 from ..worker.sampling import PRECISION_US
-from .interactive.curves import curve_data, explorer_chart
+from .interactive.board import Board
+from .interactive.driver import Driver
 from .interactive.knob_controls import close_all, control, require_no_refusal, values_of
-from .interactive.latest import LatestWins
-from .interactive.messages import paragraph
-from .interactive.placement_pane import PlacementPane, Point
+from .interactive.messages import error_paragraph, paragraph
 from .live_chart import LiveChart
-from .style import BEST, FAILED, NONE_IS_BEST, label, provenance_of, value_label
 
 
 def _knobs_to_show(job: Job, given: Mapping[str, Any], machine: Machine) -> dict[str, Knob]:
@@ -60,101 +58,66 @@ def _wave_obstacle(job: Job, device: DeviceSpec | None) -> str | None:
     return None
 
 
-def _amount(row: Row) -> str:
-    if row["backend"] == "emulator":
-        return "emulated on the CPU"
-    amount = f"{row['figure']:.4g}" if row.get("goal") else f"{row['time_us']:,.2f} µs"
-    noise = "" if isnan(row["noise"]) else f" ± {row['noise']:.1%}"
-    return f"{amount}{noise}, measured on {row['device']}"
-
-
-def _energy(row: Row) -> str:
-    joules = plain(row.get("joules"))
-    return "" if joules is None else f"{joules:.3g} J a run, at {row['watts']:.0f} W."
-
-
-def _verdict(row: Row) -> str:
-    """A tick means that something was compared, and the words say what."""
-    if row["status"] != "ok":
-        return paragraph(f"✗ {row['status']}: {row['reason']}", FAILED)
-    unchecked = "" if row["checked"] else " (no reference was given)"
-    if row["compared"]:
-        headline = paragraph(f"✓ {row['compared']}{unchecked}: {_amount(row)}", BEST)
-    else:
-        headline = paragraph(f"ran, and nothing was compared{unchecked}: {_amount(row)}")
-    lines = row["launch"], limit_sentence(row), _energy(row), row["reason"]
-    return headline + paragraph("\n".join(filter(None, lines)))
+def _new_history_file() -> Path:
+    for number in count(1):
+        with suppress(FileExistsError):
+            (path := Path(f"history-{number}.jsonl")).touch(exist_ok=False)
+            return path
+    raise AssertionError
 
 
 class Explorer(widgets.VBox):
-    """The controls and chart that `explore` gives. `controls` maps each knob to its widget.
+    """The controls and chart that `explore` gives.
 
     Args:
         job: What to run.
         knobs: Those that `explore` was given.
         options: The rest of what it was given.
+
+    Attributes:
+        controls: Each knob's control, by name. Setting its `value` or `index` reruns, as moving it does.
+        message: The widget that says what is happening, and the current setting's verdict.
+        chart: The `LiveChart`.
     """
 
     def __init__(self, job: Job, knobs: Mapping[str, Any], options: RunOptions) -> None:
-        self._job, self._options = job, options
-        machine = Session(job, options).machine
-        self._knobs = _knobs_to_show(job, knobs, machine)
+        first = Session(job, options)
+        self._job, self._device = job, first.machine.device
+        self._knobs = _knobs_to_show(job, knobs, first.machine)
         if not self._knobs:
             raise ValueError("there is no knob to move: name one, as in tk.explore(program, OMP_NUM_TEAMS=[8, 16])")
-        self._rows: list[Row] = []
-        self._looking_ahead = threading.Event()  # the stop of the session that compiles the neighbouring settings
-        self._drawing = threading.Lock()
-        # With no GPU the kernel still runs, but the times on show are a real GPU's.
-        recording = recorded_rows(job.recording) if machine.backend == "emulator" and job.recording else []
-        self._recorded = bool(recording)
-        self._shown: dict[Point, Row] = {self._point(row): row for row in recording}
-
         self.controls = {name: control(name, knob, job.check_knob) for name, knob in self._knobs.items()}
-        self.message, self.chart = widgets.HTML(layout={"min_height": "46px"}), LiveChart()
-        self._moves, self._sweeps = (
-            LatestWins(self._run_current, self.message),
-            LatestWins(self._run_sweep, self.message),
-        )
-        self._swept = ""
-        lines = [self._line(name, machine) for name in self.controls]
-        self.stop_button = widgets.Button(description="stop", icon="stop", layout={"width": "80px"})
-        self.stop_button.on_click(lambda _: self.stop())
-        super().__init__([widgets.HBox([widgets.VBox(lines), self.stop_button]), self.message, self.chart])
-
-        y_title = "figure" if job.goal else label("time_us")
-        if machine.backend == "emulator" and not self._recorded:
-            y_title = f"emulated {y_title}"
-        self._pane = PlacementPane(job, options, self._redraw, self.message) if isinstance(job, Workload) else None
-        if self._pane and recording:
-            self._pane.use_recording(recording[0]["device"], self._point)
-        self._y_title = y_title
-        self._labels: dict[str, list[str]] = {}
-        self._moved()
-
-    def _moved(self) -> None:
-        labels = {name: [text for text, _ in each.options] for name, each in self.controls.items()}
-        with self._drawing:
-            if labels != self._labels:
-                self._labels = labels
-                self.chart.set_chart(explorer_chart(labels, self._y_title, self._pane is not None), self._datasets())
-            self.message.value = paragraph("running…")
-        self._moves.request()
+        self.message, self.chart = widgets.HTML(layout={"min_height": "80px"}), LiveChart()
+        self._board = Board(first, options, self.controls, self.chart)
+        self._driver = Driver(first, options, self.controls, self._board, self.message)
+        self.search_button = self._button("search all knobs", self.search, icon="search")
+        self.stop_button = self._button("stop", self.stop, icon="stop")
+        self.save_button = self._button("save history", self._save_and_say, icon="save")
+        buttons = widgets.HBox([self.search_button, self.stop_button, self.save_button])
+        super().__init__([*map(self._line, self.controls), buttons, self.message, self.chart])
+        self._driver.moved()
 
     def __repr__(self) -> str:
         return f"<Explorer of {self._job.title} at {self.config}>"
 
-    def _line(self, name: str, machine: Machine) -> Any:
-        each = self.controls[name]
-        if name == "wave_size" and (obstacle := _wave_obstacle(self._job, machine.device)):
-            each.disabled = True
-            return widgets.HBox([each, widgets.HTML(paragraph(obstacle), layout={"width": "320px"})])
-        each.on_change(self._moved)
-        button = widgets.Button(description="sweep this knob", layout={"width": "130px"})
-        button.on_click(lambda _: self.sweep(name))
-        return widgets.HBox([each, button])
+    def _button(self, text: str, action: Callable[[], None], icon: str = "") -> widgets.Button:
+        def pressed(_: widgets.Button) -> None:
+            try:
+                action()
+            except (ValueError, TypeError, OSError) as error:  # raised here, it would go to a log that no one sees
+                self._driver.notify(paragraph(f"Could not {text}:") + error_paragraph(error))
 
-    def _point(self, config: Mapping[str, Any]) -> Point:
-        return tuple(plain(config.get(name)) for name in self._knobs)
+        button = widgets.Button(description=text, icon=icon, layout={"width": "auto", "flex": "none"})
+        button.on_click(pressed)
+        return button
+
+    def _line(self, name: str) -> widgets.HBox:
+        each = self.controls[name]
+        if name == "wave_size" and (obstacle := _wave_obstacle(self._job, self._device)):
+            each.disabled = True
+            return widgets.HBox([each, widgets.HTML(paragraph(obstacle), layout={"flex": "1 1 200px"})])
+        each.on_change(self._driver.moved)
+        return widgets.HBox([each, self._button("sweep this knob", partial(self.sweep, name))])
 
     @property
     def config(self) -> dict[str, Any]:
@@ -164,124 +127,66 @@ class Explorer(widgets.VBox):
     @property
     def history(self) -> pd.DataFrame:
         """A row for every run so far."""
-        return to_table(self._rows)
-
-    def _best_so_far(self, current: Point) -> tuple[Row | None, list[str]]:
-        """Among the rows of the current problem, with a note on it."""
-        names = list(self._knobs)
-        problem = [name for name in names_in(row["problem_knobs"] for row in self._shown.values()) if name in names]
-        places = [names.index(name) for name in problem]
-        rivals = {point: row for point, row in self._shown.items() if all(point[at] == current[at] for at in places)}
-        try:
-            order = leading(list(rivals.values()), Objective())
-        except DisagreementError:
-            return None, [NONE_IS_BEST]
-        point = list(rivals)[order[0]] if order else None
-        if point is None or rivals[point]["backend"] == "emulator":
-            return None, []
-        knobs = (f"{label(name)} {value_label(name, value)}" for name, value in zip(names, point, strict=True))
-        return rivals[point], [f"Best so far (dashed): {', '.join(knobs)}"]
-
-    def _datasets(self) -> dict[str, Any]:
-        current = self._point(self.config)
-        best, notes = self._best_so_far(current)
-        data = curve_data(list(self._knobs), self._shown.items(), current, best)
-        data["origin"] = [{"text": "\n".join([*provenance_of(self._shown.values()), *notes])}]
-        return data | (self._pane.data(current) if self._pane else {})
-
-    def _redraw(self) -> None:
-        with self._drawing:
-            self.chart.set_data(self._datasets())
-
-    def _show(self, point: Point, row: Row) -> None:
-        """A program may be rebuilt, or a function's data change, under an open explorer."""
-        old = self._shown.get(point, row)
-        is_outdated = any(old[name] and row[name] and old[name] != row[name] for name in ("problem_id", "version_id"))
-        if is_outdated:
-            self._shown.clear()
-        self._shown[point] = row
-
-    def _run(self, session: Session, points: list[dict[str, Any]], is_move: bool = False) -> None:
-        def finished(index: int, row: Row) -> None:
-            point = self._point(points[index])
-            with self._drawing:
-                self._rows.append(row)
-                if not self._recorded:
-                    self._show(point, row)
-                if is_move and self._pane:
-                    self._pane.expect(point, points[index], row)
-                self.chart.set_data(self._datasets())
-                if point == self._point(self.config) and not self._moves.is_wanted:
-                    self.message.value = _verdict(row)
-            if is_move and self._pane and not self._moves.is_wanted:
-                self._pane.runs.request()
-
-        run_points(session, points, finished)
-
-    def _neighbours(self) -> Iterator[dict[str, Any]]:
-        """The settings that one step of one control would give."""
-        config = self.config
-        for name, each in self.controls.items():
-            for _, value in () if each.disabled else each.options[max(each.index - 1, 0) : each.index + 2]:
-                yield config | {name: value}
-
-    def _compile_ahead(self, session: Session, points: list[dict[str, Any]]) -> None:
-        with suppress(Exception):  # it will show if the user moves there
-            for config in session.configs(points):
-                session.compile_ahead(config)
-            if self._pane:
-                self._pane.compile_ahead(points, session.stop)
-
-    def _run_current(self) -> None:
-        """What the last setting began to compile goes on only if this one needs it."""
-        require_no_refusal(self.controls)
-        session, config = Session(self._job, self._options, stop=self._moves.stop), self.config
-        self._compile_ahead(session, [config])
-        earlier, self._looking_ahead = self._looking_ahead, session.stop
-        earlier.set()
-        if self._pane:
-            self._pane.runs.cancel()
-        self._run(session, [config], is_move=True)
-        if not self._moves.is_wanted:
-            self._compile_ahead(session, list(self._neighbours()))
-
-    def _run_sweep(self) -> None:
-        name, config = self._swept, self.config
-        points = [config | {name: value} for _, value in self.controls[name].options]
-        self._run(Session(self._job, self._options, stop=self._sweeps.stop), points)
+        return to_table(self._board.findings.history)
 
     def sweep(self, name: str) -> None:
-        """Try every value of one knob in the background, with the others as they are.
+        """Try every value of one knob in the background, with the others as they are. Sweeps queue.
 
         Args:
             name: The knob.
         """
         if name not in self.controls:
             raise ValueError(f"{name!r} is not one of this explorer's knobs: {', '.join(self.controls)}")
-        self._swept = name
-        self._sweeps.request()
+        require_no_refusal({other: each for other, each in self.controls.items() if other != name})
+        self._driver.sweep(name)
+
+    def _is_searched(self, name: str) -> bool:
+        is_imitated = name == "wave_size" and self._device is not None and not has_wgps(self._device.arch)
+        return not (is_imitated or self.controls[name].disabled or self._knobs[name].problem)
+
+    def search(self, budget: int = USUAL_BUDGET) -> None:
+        """Search all knobs in the background, as `tune` does, and then move the controls to the best setting.
+
+        A knob that changes the problem stays as it is, and so does a wave size that the GPU can only imitate.
+
+        Args:
+            budget: The most settings to measure; 50 by default.
+        """
+        require_no_refusal(self.controls)
+        axes = {name: each.values for name, each in self.controls.items() if self._is_searched(name)}
+        self._driver.search(axes, whole("budget", budget, 1))
+
+    def save_history(self, path: StorePath | None = None) -> Path:
+        """Write `history` to a new file, which `load` reads, and give its path. No file is ever overwritten.
+
+        Args:
+            path: Where to. By default the first of `history-1.jsonl`, `history-2.jsonl` and so on that is free.
+        """
+        history = self.history
+        if history.empty:
+            raise ValueError("no run has finished yet, so there is no history to save")
+        if path is None:
+            path = _new_history_file()
+        else:
+            (path := Path(path).expanduser()).touch(exist_ok=False)
+        save(history, path)
+        return path.absolute()
+
+    def _save_and_say(self) -> None:
+        self._driver.notify(paragraph(f"Saved the history as {self.save_history()}, which tk.load reads."))
 
     def stop(self) -> None:
-        """End the sweep and any run in progress. Finished rows stay."""
-        was_running = self._moves.is_running or self._sweeps.is_running
-        self._moves.cancel()
-        self._sweeps.cancel()
-        if self._pane:
-            self._pane.runs.cancel()
-        if was_running:
-            self.message.value = paragraph("stopped")
+        """End the run in progress, and every sweep and search. Finished rows stay."""
+        self._driver.stop()
 
     def wait(self) -> None:
         """Return once every run that was asked for has finished, and its picture is drawn."""
-        self._moves.wait()
-        self._sweeps.wait()
-        if self._pane:
-            self._pane.runs.wait()
+        self._driver.wait()
 
     def close(self) -> None:
-        """Stop, and remove the widget."""
-        if hasattr(self, "_pane"):  # ipywidgets also closes one that was never finished
-            self.stop()
+        """Stop, and remove the widget with all its parts."""
+        if hasattr(self, "save_button"):  # ipywidgets also closes one that was never finished
+            self._driver.close()
             close_all(self)
         super().close()
 

@@ -10,7 +10,7 @@ from ..experiment.placing.picture import Picture
 from .style import MEASURED, counted
 
 Rows = list[dict[str, Any]]
-_LINE_LETTERS = 125
+LINE_LETTERS = 120
 
 
 def caption(data: Any, lines: int = 1) -> alt.Chart:
@@ -35,7 +35,7 @@ def _summary(picture: Picture) -> str:
 def placement_data(picture: Picture | None, instead: str = "") -> dict[str, Rows]:
     """The chart's tables. With no picture, it shows the text `instead`."""
     paragraphs = [picture.explanation, _summary(picture)] if picture else [instead]
-    text = "\n".join(line for paragraph in paragraphs for line in wrap(paragraph, _LINE_LETTERS, max_lines=3))
+    text = "\n".join(line for paragraph in paragraphs for line in wrap(paragraph, LINE_LETTERS, max_lines=3))
     if picture is None:
         return {"placement": [{"text": text}], "waves": [], "most_waves": [], "cus": []}
     step_us, cus = picture.span_us / len(picture.waves), zip(picture.cu_blocks, picture.cu_busy, strict=True)
@@ -50,7 +50,7 @@ def placement_data(picture: Picture | None, instead: str = "") -> dict[str, Rows
 
 def placement_parts(unit: str = "CU") -> list[Any]:
     """The caption and the two charts, on the named tables of `placement_data`."""
-    size = {"width": 325, "height": 120}
+    size = {"width": 300, "height": 120}
     waves = alt.Y("waves:Q", title="waves in flight", axis=alt.Axis(tickCount=4))
     time = alt.X("time_us:Q", title="time from the first block's start (µs)", scale=alt.Scale(nice=False))
     most = alt.Chart(alt.NamedData("most_waves")).encode(y=waves)

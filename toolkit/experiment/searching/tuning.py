@@ -39,12 +39,12 @@ def _in_order(values: list[Any]) -> list[tuple[float, str]]:
 
 
 class Tuning:
-    """The rows are numbered as they are chosen, and reach `rows` through `finished`."""
+    """The `configs` are numbered as they are chosen, and their rows reach `rows` through `finished`."""
 
     def __init__(self, session: Session, by: Objective, seed: int, rows: dict[int, Row], finished: Finished) -> None:
         self._session, self._by, self._seed = session, by, seed
         self._rows, self._finished = rows, finished
-        self._configs: dict[int, Knobs] = {}
+        self.configs: dict[int, Knobs] = {}
         self._measured: set[int] = set()
         self._best_points: list[Knobs] = []  # of the problems so far
         self._is_race = is_race(session) and by.column in (None, "time_us") and by.goal != "max"
@@ -67,7 +67,7 @@ class Tuning:
         return [place for place in places if place is not None]
 
     def _search(self, points: Points, problem: Knobs, share: float, deadline: float) -> None:
-        session, first = self._session, len(self._configs)
+        session, first = self._session, len(self.configs)
         search = Search(points.table(), self._seed, self._starts(points, problem))
         chosen: dict[int, int] = {}  # each row's place in `points`
         awaited: deque[int] = deque()
@@ -76,9 +76,9 @@ class Tuning:
             has_time = not chosen or time.monotonic() < deadline
             if has_time and len(chosen) < share and (place := search.ask()) is not None:
                 number = first + len(chosen)
-                chosen[number], (self._configs[number],) = place, session.configs([points[place]])
+                chosen[number], (self.configs[number],) = place, session.configs([points[place]])
                 awaited.append(number)
-                loop.add(number, self._configs[number])
+                loop.add(number, self.configs[number])
 
         def finished(number: int, row: Row) -> None:
             self._finished(number, row)
@@ -101,7 +101,7 @@ class Tuning:
         self._best_points += [points[chosen[min(good, key=costs.__getitem__)]]] if good else []
 
     def _stop_if_all_have_rows(self, problem_count: int) -> None:
-        problems = {self._session.problem_of(self._configs[number]) for number in list(self._rows)}
+        problems = {self._session.problem_of(self.configs[number]) for number in list(self._rows)}
         if len(problems) == problem_count:
             self._session.stop.set()
 
@@ -122,6 +122,6 @@ class Tuning:
                 problem = {name: value for name, value in points[0].items() if name in names}
                 self._search(points, problem, share, now + (last_ask - now) / (len(problems) - done))
             if self._is_race:
-                hold_finals(session, self._configs, self._rows, self._measured)
+                hold_finals(session, self.configs, self._rows, self._measured)
         finally:
             alarm.cancel()

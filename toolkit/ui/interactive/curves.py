@@ -3,7 +3,7 @@
 The specification is made once. Each move only makes new rows for it, which is what keeps a slider quick.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from math import isnan
 from typing import Any
 
@@ -12,69 +12,114 @@ import altair as alt
 from ...results.ranking import Objective
 from ...results.rows import Row
 from ..placement_chart import Rows, caption, placement_parts
-from ..style import BEST, CURRENT, FAILED, MEASURED, Layers, label, value_label
+from ..style import BEST, CURRENT, FAILED, MEASURED, MODELLED, Layers, label, value_label
 
-_ROLES = {"tried": MEASURED, "current": CURRENT, "best so far": BEST, "failed": FAILED}
+# A value for each of an explorer's knobs, in their order.
+Point = tuple[Any, ...]
+
+_CROSS = "M-1,-0.7L-0.7,-1L0,-0.3L0.7,-1L1,-0.7L0.3,0L1,0.7L0.7,1L0,0.3L-0.7,1L-1,0.7L-0.3,0Z"
+_EMULATED_RUN, _FAILED_RUN = "your run (emulated, so no time)", "failed (no time)"
+# Each kind of mark's colour and shape.
+_OWN_ROLES = {
+    "tried": (MEASURED, "circle"),
+    "current": (CURRENT, "circle"),
+    "best so far": (BEST, "circle"),
+    _FAILED_RUN: (FAILED, _CROSS),
+}
+_RECORDED_ROLES = {
+    "recorded": (MODELLED, "diamond"),
+    "recorded at this setting": (CURRENT, "diamond"),
+    "best recorded": (BEST, "diamond"),
+    _EMULATED_RUN: (MEASURED, "circle"),
+    _FAILED_RUN: (FAILED, _CROSS),
+}
+_WIDTH_PX, _Y_AXIS_PX, _LETTER_PX, _SLANTED_LABEL_PX = 750, 70, 6, 14
+_LANE_PX = -11  # above the frame, where no mark can be read as a time
 
 
-def _curve(number: int, name: str, labels: list[str], y_title: str, width: int) -> Layers:
-    wordy = sum(map(len, labels)) * 6 > width and not labels[0].isdigit() and not labels[-1].isdigit()
-    base = alt.Chart(alt.NamedData(f"knob{number}")).encode(
-        x=alt.X(
-            "x:O",
-            title=label(name),
-            scale=alt.Scale(domain=labels),
-            axis=alt.Axis(labelAngle=-30 if wordy else 0, labelOverlap=not wordy),
-        )
-    )
+def _x_axis(labels: list[str], width_px: int) -> alt.Axis:
+    """Labels slant if they would touch, and are thinned if they still would."""
+    step_px = width_px / len(labels)
+    if (max(map(len, labels)) + 1) * _LETTER_PX <= step_px:
+        return alt.Axis(labelAngle=0)
+    every = -int(-_SLANTED_LABEL_PX // step_px)
+    return alt.Axis(labelAngle=-45, labelLimit=110, labelOverlap=False, values=labels[::every])
+
+
+def _curve(number: int, name: str, labels: list[str], y_title: str, width_px: int, is_recorded: bool) -> Layers:
+    x = alt.X("x:O", title=label(name), scale=alt.Scale(domain=labels), axis=_x_axis(labels, width_px))
     y = alt.Y("y:Q", title=y_title)
-    role = alt.Color("role:N", title=None, scale=alt.Scale(domain=list(_ROLES), range=list(_ROLES.values())))
-    good = base.transform_filter("datum.y != null")
-    size = alt.when(alt.datum.role == "current").then(alt.value(150)).otherwise(alt.value(45))
+    roles = _RECORDED_ROLES if is_recorded else _OWN_ROLES
+    colours, shapes = zip(*roles.values(), strict=True)
+    legend = alt.Legend(orient="bottom", title=None)
+    marks: dict[str, Any] = {
+        "color": alt.Color("role:N", scale=alt.Scale(domain=list(roles), range=colours), legend=legend),
+        "shape": alt.Shape("role:N", scale=alt.Scale(domain=list(roles), range=shapes), legend=legend),
+        "size": alt.when(alt.datum.is_current).then(alt.value(150)).otherwise(alt.value(55)),
+        "tooltip": "text:N",
+    }
+    base = alt.Chart(alt.NamedData(f"knob{number}")).encode(x=x)
+    timed = base.transform_filter("datum.y != null")
+    untimed = alt.Chart(alt.NamedData(f"runs{number}")) if is_recorded else base.transform_filter("datum.y == null")
+    current = alt.Chart(alt.NamedData("current")).transform_filter(alt.datum.knob == number)
     return alt.layer(
+        current.mark_rule(color=CURRENT, opacity=0.25, strokeWidth=8).encode(x=x),
         alt.Chart(alt.NamedData("best")).mark_rule(color=BEST, strokeDash=[5, 3]).encode(y=y),
-        good.mark_line(color=MEASURED).encode(y=y),
-        good.mark_circle(opacity=1).encode(y=y, color=role.legend(orient="bottom"), size=size, tooltip="text:N"),
-        good.mark_rule(color="currentColor").encode(y=alt.Y("low:Q", title=y_title), y2="high:Q"),
-        base.transform_filter("datum.y == null")
-        .mark_point(shape="cross", angle=45, filled=True, size=80, color=FAILED)
-        .encode(y=alt.value(8), tooltip="text:N"),
-    ).properties(width=width, height=170)
+        timed.mark_line(color=colours[0]).encode(y=y),
+        timed.mark_point(filled=True, opacity=1).encode(y=y, **marks),
+        timed.mark_rule(color="currentColor").encode(y=alt.Y("low:Q", title=y_title), y2="high:Q"),
+        untimed.mark_point(filled=True, opacity=1).encode(x=x, y=alt.value(_LANE_PX), **marks),
+    ).properties(width=width_px, height=160)
 
 
-def explorer_chart(labels: Mapping[str, list[str]], y_title: str, with_placement: bool) -> alt.VConcatChart:
-    columns = len(labels) if len(labels) <= 4 else 3
-    width = 780 // columns - 65
-    curves = [_curve(number, name, values, y_title, width) for number, (name, values) in enumerate(labels.items())]
+def explorer_chart(
+    labels: Mapping[str, list[str]], y_title: str, is_recorded: bool, unit: str | None
+) -> alt.VConcatChart:
+    """`unit` is what the blocks run on, for the lower picture. With None there is none."""
+    columns = 2 if len(labels) == 4 else min(len(labels), 3)
+    width_px = _WIDTH_PX // columns - _Y_AXIS_PX
+    curves = [
+        _curve(number, name, values, y_title, width_px, is_recorded)
+        for number, (name, values) in enumerate(labels.items())
+    ]
     parts: list[Any] = [caption(alt.NamedData("origin")), alt.concat(*curves, columns=columns)]
-    placement = placement_parts() if with_placement else []
-    return alt.vconcat(*parts, *placement, spacing=8).resolve_scale(color="independent")
+    placement = placement_parts(unit) if unit else []
+    return alt.vconcat(*parts, *placement, spacing=8).resolve_scale(color="independent", shape="independent")
 
 
-def _height(row: Row) -> float | None:
-    value = Objective().value(row)
-    return None if isnan(value) else value
-
-
-def curve_data(
-    names: list[str], rows: Iterable[tuple[tuple[Any, ...], Row]], current: tuple[Any, ...], best: Row | None
-) -> dict[str, Rows]:
-    """For each knob, the rows whose other knobs are as they are now."""
-    data: dict[str, Rows] = {f"knob{number}": [] for number in range(len(names))}
-    for point, row in rows:
+def _on_curves(names: list[str], rows: Mapping[Point, Row], current: Point) -> Iterator[tuple[int, Row, Row]]:
+    """The rows whose other knobs are as they are now, each with a curve's number and the start of its mark."""
+    for point, row in rows.items():
         differing = [number for number, (a, b) in enumerate(zip(point, current, strict=True)) if a != b]
-        if len(differing) > 1:
-            continue
-        y = _height(row)
-        spread = 0 if y is None or isnan(row["noise"]) else abs(y) * row["noise"]
-        role = "best so far" if row is best else "tried"
-        mark = {
-            "y": y,
-            "low": y and y - spread,
-            "high": y and y + spread,
-            "role": role if differing else "current",
-            "text": f"{row['status']}: {row['reason'][:200]}" if y is None else f"{y:.4g} ± {spread:.2g}",
-        }
-        for number in differing or range(len(names)):
-            data[f"knob{number}"].append({"x": value_label(names[number], point[number]), **mark})
-    return data | {"best": [{"y": _height(best)}] if best else []}
+        if len(differing) <= 1:
+            for number in differing or range(len(names)):
+                yield number, row, {"x": value_label(names[number], point[number]), "is_current": not differing}
+
+
+def _failed(row: Row) -> Row:
+    return {"y": None, "role": _FAILED_RUN, "text": f"{row['status']}: {row['reason'][:200]}"}
+
+
+def curve_data(names: list[str], rows: Mapping[Point, Row], current: Point, best: Row | None) -> dict[str, Rows]:
+    data: dict[str, Rows] = {f"knob{number}": [] for number in range(len(names))}
+    for number, row, mark in _on_curves(names, rows, current):
+        y = Objective().value(row)
+        if isnan(y):
+            mark |= _failed(row)
+        else:
+            usual_role, current_role, best_role, *_ = _RECORDED_ROLES if row.get("recorded") else _OWN_ROLES
+            other_role = best_role if row is best else usual_role
+            spread = 0 if isnan(row["noise"]) else abs(y) * row["noise"]
+            mark |= {"y": y, "low": y - spread, "high": y + spread, "text": f"{y:.4g} ± {spread:.2g}"}
+            mark["role"] = current_role if mark["is_current"] else other_role
+        data[f"knob{number}"].append(mark)
+    return data | {"best": [{"y": Objective().value(best)}] if best else []}
+
+
+def lane_data(names: list[str], rows: Mapping[Point, Row], current: Point) -> dict[str, Rows]:
+    """The user's runs, for above curves that are recorded."""
+    data: dict[str, Rows] = {f"runs{number}": [] for number in range(len(names))}
+    for number, row, mark in _on_curves(names, rows, current):
+        passed = {"role": _EMULATED_RUN, "text": row["compared"] or "nothing was compared"}
+        data[f"runs{number}"].append(mark | (passed if row["status"] == "ok" else _failed(row)))
+    return data

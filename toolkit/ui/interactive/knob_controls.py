@@ -14,8 +14,9 @@ from .typed import parse_number
 
 # Is given a knob's name and a value, and raises if the knob cannot take it.
 Check = Callable[[str, Any], None]
-_LABEL = {"description_width": "140px"}
-_WIDTH = "430px"  # two fit side by side in a window of 960 px
+_LABEL = {"description_width": "130px"}
+# Two fit side by side in a window of 960 px.
+_LAYOUT = {"flex": "1 1 370px", "max_width": "480px"}
 
 
 def _is_number(value: Any) -> bool:
@@ -50,7 +51,7 @@ class Control(widgets.HBox):
     disabled = traitlets.Bool()
 
     def __init__(self, name: str, values: list[Any], start: int, check: Check | None) -> None:
-        super().__init__(layout={"width": _WIDTH, "flex": "none"})
+        super().__init__(layout=_LAYOUT)
         self._name, self._check = name, check
         self.description = label(name)
         self.options = tuple((self._label(value), value) for value in values)
@@ -106,6 +107,10 @@ class Control(widgets.HBox):
             self._is_moving = False
         self._tell()
 
+    def move_to(self, value: Any) -> None:
+        """As setting `value`, but it is a move even if the value is the same."""
+        self._move_to(self._index_of(value))
+
     def _on_part(self, change: traitlets.Bunch) -> None:
         if not self._is_moving and change.new is not None:
             self._move_to(change.new)
@@ -145,7 +150,7 @@ class Slider(Control):
 
     def _parts(self) -> list[widgets.Widget]:
         self.slider = widgets.IntSlider(description=self.description, readout=False, style=_LABEL, layout={"flex": "1"})
-        self.box = widgets.Text(continuous_update=False, layout={"width": "100px"}, tooltip="Type any number")
+        self.box = widgets.Text(continuous_update=False, layout={"width": "92px"}, tooltip="Type any number")
         self.slider.observe(self._on_part, "value")
         self.box.observe(self._on_typed, "value")
         return [self.slider, self.box]
@@ -191,14 +196,14 @@ class Editor(Control):
         return value.strip().partition("\n")[0][:60]
 
     def _parts(self) -> list[widgets.Widget]:
-        self.layout.width, self.layout.max_width, self.layout.flex_flow = "100%", "860px", "row wrap"
+        self.layout.flex, self.layout.max_width, self.layout.flex_flow = "1 1 100%", "100%", "row wrap"
         rows = min(max(value.count("\n") for value in self.values) + 2, 20)
-        self.menu = widgets.Dropdown(description=self.description, style=_LABEL, layout={"width": _WIDTH})
+        self.menu = widgets.Dropdown(description=self.description, style=_LABEL, layout=_LAYOUT)
         self.area = widgets.Textarea(rows=rows, layout={"width": "100%"}).add_class("toolkit-code")
         self.apply_button = widgets.Button(description="apply", layout={"width": "80px"})
         self.menu.observe(self._on_part, "index")
         self.area.observe(self._mark_unapplied, "value")
-        self.apply_button.on_click(lambda _: self._move_to(self._index_of(self.area.value)))
+        self.apply_button.on_click(lambda _: self.move_to(self.area.value))
         return [self.menu, self.apply_button, self.area]
 
     def _mark_unapplied(self, _: object = None) -> None:

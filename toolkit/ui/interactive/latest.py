@@ -3,10 +3,6 @@
 import threading
 from collections.abc import Callable
 
-import ipywidgets as widgets
-
-from .messages import error_paragraph
-
 
 class LatestWins:
     """Runs `action` on a thread. Requests made while it runs become one more run.
@@ -14,8 +10,8 @@ class LatestWins:
     `stop` is that of the latest run. It exists before the action starts, so that no `cancel` can come too early.
     """
 
-    def __init__(self, action: Callable[[], None], message: widgets.HTML) -> None:
-        self._action, self._message = action, message
+    def __init__(self, action: Callable[[], None], on_error: Callable[[Exception], None]) -> None:
+        self._action, self._on_error = action, on_error
         self._changed = threading.Condition()
         self.is_wanted = self.is_running = False
         self.stop = threading.Event()
@@ -43,7 +39,7 @@ class LatestWins:
             try:
                 self._action()
             except Exception as error:  # printed from a thread, it would land in whichever cell ran last
-                self._message.value = error_paragraph(error)
+                self._on_error(error)
 
     def wait(self) -> None:
         with self._changed:
