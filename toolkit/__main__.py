@@ -21,15 +21,23 @@ def copy_notebooks(folder: Path) -> None:
             shutil.copyfile(notebook, folder / notebook.name)
 
 
+def _with_defaults(jupyter_options: list[str]) -> list[str]:
+    """Jupyter refuses an option that is given twice, so ours give way to the user's, however those are spelt."""
+    defaults = {"ip": "--ip=127.0.0.1", "default_url": "--LabApp.default_url=/lab/tree/01-tour.ipynb"}
+    if os.geteuid() == 0:  # as in most ROCm containers
+        defaults["allow_root"] = "--allow-root"
+    names = (word.partition("=")[0].lstrip("-") for word in jupyter_options if word.startswith("-"))
+    given = {name.rpartition(".")[2].replace("-", "_") for name in names}
+    return [*(option for name, option in defaults.items() if name not in given), *jupyter_options]
+
+
 def lab(folder: Path, jupyter_options: list[str]) -> None:
     from .ui.live_chart import bundle
 
     copy_notebooks(folder)
     bundle()  # now, so that the first chart need not wait for it
     os.chdir(folder)
-    if os.geteuid() == 0:  # as in most ROCm containers
-        jupyter_options.append("--allow-root")
-    os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", "--ip=127.0.0.1", *jupyter_options, "01-tour.ipynb"])
+    os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", *_with_defaults(jupyter_options)])
 
 
 def record_sweeps(names: list[str], folder: Path) -> None:

@@ -93,6 +93,7 @@ def test_a_menu_takes_only_its_own_words():
 
 
 def test_closing_frees_every_part():
+    tk.LiveChart().close()  # the first chart makes a widget that all share
     before = set(_instances)
     tk.live(lambda **_: bar(1), n=[1, 2], word=["a"], body="a\nb").close()
     assert set(_instances) <= before

@@ -1,9 +1,15 @@
+import html
+import re
 import threading
+import time
+import uuid
 
 import numpy as np
 import pytest
+from ipywidgets.widgets.widget import _instances
 
 import toolkit as tk
+from toolkit.results import store
 
 
 def settled(explorer):
@@ -96,8 +102,176 @@ def test_the_picture_follows_the_time_and_is_never_of_another_setting(saxpy):
     explorer.chart.observe(lambda _: shown.append(text(explorer)), "state")
     explorer.controls["blocks"].value = 5
     assert sum(cu["blocks"] for cu in settled(explorer).chart.datasets["cus"]) == 5
-    assert shown[0] == "watching the blocks…"
-    assert "5 blocks ran" in shown[1]
+    assert set(shown[:-2]) <= {""}
+    assert shown[-2] == "watching the blocks…"
+    assert "5 blocks ran" in shown[-1]
     assert len(explorer.history) == 2
     explorer.controls["block_size"].value = 2048
     assert (text(settled(explorer)), explorer.chart.datasets["waves"]) == ("Only a launch that is ok is watched.", [])
+
+
+HANGS = 'extern "C" __global__ void k(volatile int* y) { while (*y == HANG) {} *y = 1; }'
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def messages_of(explorer):
+    said = [explorer.message.value]
+    explorer.message.observe(lambda change: said.append(change.new), "value")
+    return said
+
+
+def gated(folder, **knobs):
+    """A program of which each run notes its start, and then waits for the file `go`. It prints (A - 3)² + B + N."""
+    script = 'echo "$A $B" >> started; until [ -e go ]; do sleep 0.01; done; echo $(((A - 3) * (A - 3) + B + N))'
+    knobs = {"A": [1, 2, 3, 4], "B": [9, 7, 8], "N": tk.Knob([100, 0], macro=False)} | knobs
+    (folder / "go").touch()
+    return settled(tk.explore(tk.Program(["sh", "-c", script], figure=r"(\d+)", unit="ms", knobs=knobs, cwd=folder)))
+
+
+def test_a_setting_that_hangs_says_so_shows_nothing_old_and_is_replaced_by_the_next_move():
+    source = HANGS + f"\n// {uuid.uuid4()}"  # so that it is not compiled yet
+    job = tk.Workload(source, "k", {"y": np.zeros(1, "i")}, size=1, expect={"y": 1})
+    explorer = settled(tk.explore(job, HANG=[5, 6, 7, 0], timeout=1000))
+    said = messages_of(explorer)
+    explorer.controls["HANG"].value = 0
+    eventually(lambda: "running… 2 s" in explorer.message.value)
+    phases = [re.search(r"waiting|compiling|running|✓", text)[0] for text in said[1:]]
+    assert list(dict.fromkeys(phases)) == ["waiting", "compiling", "running"]
+    data = explorer.chart.datasets
+    assert not any(mark["is_current"] for name in data if name.startswith("knob") for mark in data[name])
+    assert (data["cus"], data["placement"]) == ([], [{"text": ""}])
+    explorer.controls["HANG"].value = 6
+    assert settled(explorer).history.HANG.tolist() == [5, 6]
+
+
+def test_sweeps_queue_count_their_rows_and_give_way_to_a_move(tmp_path):
+    explorer = gated(tmp_path)
+    said = messages_of(explorer)
+    (tmp_path / "go").unlink()
+    for name in "A", "B", "B", "N":
+        explorer.sweep(name)
+    eventually(lambda: "Sweep of A: 0 of 4, running" in explorer.message.value)
+    assert explorer.message.value.count("queued") == 2
+    explorer.controls["B"].value = 8
+    assert "Sweep of A at B 9" in explorer.message.value
+    (tmp_path / "go").touch()
+    history = settled(explorer).history
+    assert (len(history), history.B.tolist()[:3]) == (1 + 1 + 4 + 3 + 2, [9, 9, 8])
+    assert any("3 of 4" in text for text in said)
+    assert explorer.message.value.count("none failed") == 3
+    explorer.controls["B"].value = 9
+    assert "Sweep" not in explorer.message.value
+
+
+def test_a_move_waits_for_one_row_of_a_sweep_of_kernels_and_stop_ends_them_all():
+    job = tk.Workload(HANGS, "k", {"y": np.zeros(1, "i")}, size=1, expect={"y": 1})
+    explorer = tk.explore(job, HANG=[0, 5], blocks=range(1, 30), timeout=1)
+    settled(explorer).sweep("blocks")
+    explorer.sweep("HANG")
+    eventually(lambda: "0 of 29, running" in explorer.message.value)
+    before = len(explorer.history)
+    explorer.controls["HANG"].value = 5
+    eventually(lambda: "✓" in explorer.message.value)
+    explorer.stop()
+    assert settled(explorer).history.HANG.tolist()[before:].index(5) <= 1
+    assert re.search(r"stopped after (\d) of 29, \1 of \1 failed \(\1 timeout\)", explorer.message.value)
+    assert "stopped after 0 of 2." in explorer.message.value
+
+
+def test_a_summary_counts_the_failures(saxpy):
+    explorer = tk.explore(saxpy(), block_size=[64, 2048, 4096])
+    explorer.sweep("block_size")
+    assert "2 of 3 failed (2 infeasible)" in settled(explorer).message.value
+
+
+def test_a_search_moves_the_controls_to_the_best_of_the_same_problem(tmp_path):
+    explorer = gated(tmp_path)
+    explorer.search_button.click()
+    assert settled(explorer).config == {"A": 3, "B": 7, "N": 100}
+    assert (len(explorer.history), set(explorer.history.N)) == (13, {100})
+    assert "12 settings, none failed" in explorer.message.value
+    assert html.escape(tk.advice(tk.best(explorer.history)).partition("\n")[0]) in explorer.message.value
+
+
+def test_a_search_leaves_controls_that_were_moved_meanwhile(tmp_path):
+    explorer = gated(tmp_path)
+    (tmp_path / "go").unlink()
+    explorer.search()
+    explorer.controls["A"].value = 4
+    (tmp_path / "go").touch()
+    assert settled(explorer).config["A"] == 4
+    assert "The best is A 3, B 7" in explorer.message.value
+
+
+def test_a_search_in_which_all_fail_names_no_best(saxpy):
+    explorer = tk.explore(saxpy(expect={"y": -1}), block_size=[64, 128])
+    explorer.search()
+    assert "none is best" in settled(explorer).message.value
+
+
+@pytest.mark.emulator
+def test_with_no_gpu_the_users_runs_are_apart_from_the_recording(monkeypatch):
+    monkeypatch.setenv("TOOLKIT_BACKEND", "cpu")
+    explorer = settled(tk.explore(tk.reduction(), blocks_per_cu=[4, 1, 2]))
+    assert "528" in explorer.message.value  # the launch of the picture
+    assert all("recorded" in mark["role"] for mark in explorer.chart.datasets["knob2"])
+    assert [mark["x"] for mark in explorer.chart.datasets["runs2"]] == ["4"]
+    explorer.sweep("blocks_per_cu")
+    assert {mark["x"] for mark in settled(explorer).chart.datasets["runs2"]} == {"1", "2", "4"}
+    explorer.search()
+    best = tk.best(tk.recorded("reduction").query("blocks_per_cu in (1, 2, 4)"))
+    assert settled(explorer).config == tk.knobs_of(best)
+    assert html.escape(best.launch) in explorer.message.value
+    assert "measured on" not in explorer.message.value.lower()
+    explorer.controls["blocks_per_cu"].value = 5
+    assert "ecorded on" not in settled(explorer).message.value + explorer.chart.datasets["placement"][0]["text"]
+
+
+def test_the_history_is_saved_and_no_file_is_overwritten(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (mine := tmp_path / "history-1.jsonl").write_text("mine")
+    explorer = gated(tmp_path)
+    explorer.save_button.click()
+    assert "history-2.jsonl" in explorer.message.value
+    assert tk.load("history-2.jsonl").equals(explorer.history)
+    with pytest.raises(FileExistsError):
+        explorer.save_history(mine)
+    assert mine.read_text() == "mine"
+
+
+def test_a_move_reads_only_what_the_store_has_gained(saxpy, tmp_path, monkeypatch):
+    job, path = saxpy(), tmp_path / "rows.jsonl"
+    tk.sweep(job, blocks=[1, 2, 3], store=path)
+    explorer, read = settled(tk.explore(job, blocks=[1, 4, 5], store=path)), []
+    other = tk.measure(job, blocks=4, store=path)
+    monkeypatch.setattr(store, "_row_of", lambda record, real=store._row_of: read.append(1) or real(record))
+    explorer.controls["blocks"].value = 4
+    assert (settled(explorer).history.time_us.iloc[-1], len(read)) == (other.time_us, 1)
+    path.unlink()
+    explorer.controls["blocks"].value = 1
+    settled(explorer)
+    assert tk.load(path).blocks.tolist() == [1]
+
+
+def test_closing_ends_the_work_and_frees_every_part(tmp_path):
+    tk.LiveChart().close()  # the first chart makes a widget that all share
+    before = set(_instances)
+    explorer = gated(tmp_path)
+    (tmp_path / "go").unlink()
+    explorer.sweep("A")
+    eventually(lambda: "running" in explorer.message.value)
+    explorer.close()
+    assert len(settled(explorer).history) == 1
+    assert set(_instances) <= before
+
+
+def test_the_lower_picture_names_its_unit(saxpy):
+    explorer = settled(tk.explore(saxpy(), blocks=[3]))
+    unit = tk.placement(saxpy(), blocks=3).attrs["unit"]
+    assert set(re.findall(r'"title": "(CU|WGP)"', explorer.chart.state["spec"])) == {unit}

@@ -169,7 +169,7 @@ class Store:
 
     def _note(self, record: dict[str, Any]) -> None:
         row, self._records[record["key"]] = record["row"], record
-        if row["reference"]:
+        if row.get("reference"):
             problem = repr([row["workload"], *map(row.get, names_in([row["problem_knobs"]]))])
             self._precedents.pop(problem, None)
             self._precedents[problem] = row

@@ -8,10 +8,10 @@ import altair as alt
 import ipywidgets as widgets
 
 from ..jobs.knobs import declare
-from .interactive.knob_controls import close_all, control, require_no_refusal, values_of
+from .interactive.knob_controls import control, require_no_refusal, values_of
 from .interactive.latest import LatestWins
 from .interactive.messages import error_paragraph, paragraph
-from .live_chart import LiveChart
+from .live_chart import ChartBox, LiveChart
 
 # The browser hides an old answer, and only once the new one is late, so that a quick redraw does not flicker.
 _STYLE = """<style>
@@ -26,7 +26,7 @@ _NO_CHART = (
 )
 
 
-class Live(widgets.VBox):
+class Live(ChartBox):
     """A widget whose chart a function redraws whenever a control moves. `live` makes one.
 
     Args:
@@ -86,7 +86,6 @@ class Live(widgets.VBox):
         """Stop redrawing, and remove the widget with all its parts."""
         if hasattr(self, "_answer"):  # ipywidgets also closes one that was never finished
             self._redraws.cancel()
-            close_all(self)
         super().close()
 
 

@@ -27,9 +27,9 @@ from ..worker.machine import Machine
 from ..worker.sampling import PRECISION_US
 from .interactive.board import Board
 from .interactive.driver import Driver
-from .interactive.knob_controls import close_all, control, require_no_refusal, values_of
+from .interactive.knob_controls import control, require_no_refusal, values_of
 from .interactive.messages import error_paragraph, paragraph
-from .live_chart import LiveChart
+from .live_chart import ChartBox, LiveChart
 
 
 def _knobs_to_show(job: Job, given: Mapping[str, Any], machine: Machine) -> dict[str, Knob]:
@@ -59,14 +59,15 @@ def _wave_obstacle(job: Job, device: DeviceSpec | None) -> str | None:
 
 
 def _new_history_file() -> Path:
-    for number in count(1):
+    numbers = count(1)
+    while True:
+        path = Path(f"history-{next(numbers)}.jsonl")
         with suppress(FileExistsError):
-            (path := Path(f"history-{number}.jsonl")).touch(exist_ok=False)
+            path.touch(exist_ok=False)
             return path
-    raise AssertionError
 
 
-class Explorer(widgets.VBox):
+class Explorer(ChartBox):
     """The controls and chart that `explore` gives.
 
     Args:
@@ -168,7 +169,8 @@ class Explorer(widgets.VBox):
         if path is None:
             path = _new_history_file()
         else:
-            (path := Path(path).expanduser()).touch(exist_ok=False)
+            path = Path(path).expanduser()
+            path.touch(exist_ok=False)
         save(history, path)
         return path.absolute()
 
@@ -179,15 +181,17 @@ class Explorer(widgets.VBox):
         """End the run in progress, and every sweep and search. Finished rows stay."""
         self._driver.stop()
 
+    def _end_work(self) -> None:
+        self.stop()
+
     def wait(self) -> None:
         """Return once every run that was asked for has finished, and its picture is drawn."""
         self._driver.wait()
 
     def close(self) -> None:
         """Stop, and remove the widget with all its parts."""
-        if hasattr(self, "save_button"):  # ipywidgets also closes one that was never finished
+        if hasattr(self, "_driver"):  # ipywidgets also closes one that was never finished
             self._driver.close()
-            close_all(self)
         super().close()
 
 

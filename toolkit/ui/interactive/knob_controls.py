@@ -29,14 +29,6 @@ def _amount(value: Any) -> float:
     return prod(value) if isinstance(value, tuple) else value
 
 
-def close_all(widget: widgets.Widget) -> None:
-    """Close the widgets that one is made of, which ipywidgets would keep for as long as the kernel lives."""
-    for part in (*getattr(widget, "children", ()), getattr(widget, "layout", None), getattr(widget, "style", None)):
-        if isinstance(part, widgets.Widget):
-            close_all(part)
-            part.close()
-
-
 class Control(widgets.HBox):
     """One knob's widget. Setting `value` or `index` does what the user's move does.
 

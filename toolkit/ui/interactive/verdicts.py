@@ -32,7 +32,7 @@ def _failure(row: Row) -> str:
 
 
 def _details(row: Row) -> str:
-    notes = limit_sentence(row), _energy(row), row["reason"]
+    notes = () if row.get("recorded") else (limit_sentence(row), _energy(row), row["reason"])
     return paragraph(row["launch"] or "", is_code=True) + paragraph("\n".join(filter(None, notes)))
 
 
@@ -61,4 +61,5 @@ def best_found(config: Knobs, row: Row) -> str:
             "search on one for a line to paste."
         )
     headline = paragraph(f"The best is {setting_text(config)}: {_amount(row)}. To paste:")
-    return headline + paragraph(advice(pd.Series(row, dtype=object)), is_code=True)
+    line, _, _remark = advice(pd.Series(row, dtype=object)).rpartition("\n")  # the headline says where it is from
+    return headline + paragraph(line, is_code=True)
