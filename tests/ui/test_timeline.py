@@ -1,10 +1,15 @@
 """A timeline shows whole rows, marks those that were cut short, and says what it leaves out."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
+import pytest
 
 import toolkit as tk
+from tests.lab import jupyter_lab, run_notebook, write_notebook
 from toolkit.ui.studies.timeline import MOST_BARS
+from toolkit.ui.style import CURRENT
 
 ROW = pd.Series({"backend": "cuda", "device": "made up", "wave_mode": "native", "status": "ok", "checked": True})
 
@@ -59,3 +64,26 @@ def test_every_vcore_of_ones_own_task_has_a_row_and_the_launch_is_named():
     assert chart.data.worker.nunique() == traced.row.blocks
     assert f"{traced.row.blocks} blocks of {traced.row.block_size} threads" in notes(chart)
     assert "QUEUE shared" in notes(chart)
+
+
+LONG_AND_SHORT = """
+import numpy as np, pandas as pd, toolkit as tk
+buffer = np.array([[(2, 0), (0, 100_000 << 24 | 0x41), (50_000, 10 << 24 | 0x413)]], np.uint64)
+row = pd.Series({"backend": "cuda", "device": "made up", "wave_mode": "native", "status": "ok", "checked": True})
+tk.show(tk.timeline(tk.RegionTrace(buffer, 1, False, [], row)))
+"""
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on PATH")
+def test_in_a_browser_a_short_region_shows_and_scrolling_zooms_in_on_it(tmp_path):
+    expect = pytest.importorskip("playwright.sync_api").expect
+    write_notebook(tmp_path, "timeline.ipynb", LONG_AND_SHORT)
+    with jupyter_lab(tmp_path) as (page, server):
+        run_notebook(page, server, "timeline.ipynb")
+        short = page.locator(f".toolkit-chart svg .mark-rect.role-mark path[stroke='{CURRENT}']")
+        expect(short).to_have_attribute("stroke-width", "1", timeout=120_000)
+        before_px = short.evaluate("bar => bar.getBBox().width")
+        box = short.bounding_box()
+        page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        page.mouse.wheel(0, -3000)
+        page.wait_for_function("([bar, px]) => bar.getBBox().width > 3 * px", arg=[short.element_handle(), before_px])

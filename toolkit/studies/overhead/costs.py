@@ -13,10 +13,10 @@ _FREE = 1.05  # a cost within this multiple counts as none
 _SECONDS = 1  # for a comparison to go on narrowing its intervals, short enough for a slider
 # A comparison makes some 40 runs. This much is about a second of one CPU's time for each.
 _MOST_CALLS, _CALLS_AT_10, _LEAST_CALLS, _GOLDEN_RATIO = 5 * 10**8, 221, 25, 1.618
-_GPU_CAPACITY = 4096  # so that no record is dropped, which would be cheaper than writing it
+_GPU_CAPACITY = 8192  # ample, since dropping a record would be cheaper than writing it
 _NOUNS = {
     "atomic_per_worker": "An atomic for each worker",
-    "atomic_per_wave": "An atomic for each wave's iterations",
+    "atomic_per_wave": "An atomic for each wave",
     "atomic_per_iteration": "An atomic for each iteration",
     "queue_lock": "The queue lock",
     "spin_lock": "The spin lock",
@@ -72,8 +72,8 @@ def sharing_conclusion(table: pd.DataFrame, grain: int) -> str:
         return "No time here is a GPU's, so they say nothing of what sharing costs on one."
     each = rows["iterations_per_worker"]
     lines = [
-        f"Grain {grain}, with {each.min():,.0f} to {each.max():,.0f} iterations for each worker. Times as long as "
-        f"sharing nothing, where free is within {_FREE - 1:.0%}:"
+        f"Grain {grain}, with {each.min():,.0f} to {each.max():,.0f} iterations for each worker.",
+        f"Times as long as sharing nothing, where free is within {_FREE - 1:.0%}:",
     ]
     for sharing, noun in _NOUNS.items():
         own = rows[rows["SHARING"] == sharing]

@@ -17,20 +17,19 @@ def _why(table: pd.DataFrame, fastest: pd.Series, enough: int) -> str:
         return "To see whether the queue is the limit, sweep QUEUE='stealing' too."
     rival = best(stealing)
     gain = fastest["time_us"] / rival["time_us"]
-    rivals = f"stealing reaches {gain:.2f} times that best rate, with {rival['vcores_per_wgp']} vcores per WGP"
     if gain >= _CLEAR_GAIN:
-        return f"The one queue is the limit: {rivals}."
-    if enough >= vcore_limits(table).get("residency limit", inf):
-        cause = "The rate grows until no more vcores fit"
+        cause = "The one queue is the limit"
+    elif enough >= vcore_limits(table).get("residency limit", inf):
+        cause = "It gains until no more vcores fit"
     elif enough == native_rows(table, "shared")["vcores_per_wgp"].max():
-        cause = "The rate still grows at the most vcores that were tried"
+        cause = "It still gains at the most tried"
     else:
         cause = "The tasks' own work is the limit"
-    return f"{cause}, and another queue would not help much: {rivals}."
+    return f"{cause}: stealing's best, at {rival['vcores_per_wgp']}, is {gain:.2f} times that rate."
 
 
 def vcore_conclusion(table: pd.DataFrame) -> str:
-    """The best vcoresPerWgp for hipThreads' own queue, how few would do, what the default loses, and why.
+    """The best vcoresPerWgp for hipThreads' own queue, how few would do, what the default loses, and why: a line each.
 
     Args:
         table: A sweep of `scheduler` or `task_scheduler` over `vcores_per_wgp` and `QUEUE`, on one device.
@@ -46,7 +45,7 @@ def vcore_conclusion(table: pd.DataFrame) -> str:
     slowdowns = shared.groupby("vcores_per_wgp")["time_us"].min() / fastest["time_us"]
     enough = int(slowdowns[slowdowns <= _CLOSE].index.min())
     sentences = [
-        f"With the shared queue, {fastest['vcores_per_wgp']} vcores per WGP is best: {fastest['blocks']:,} blocks run "
+        f"The shared queue is best at vcoresPerWgp {fastest['vcores_per_wgp']} ({fastest['blocks']:,} blocks): "
         f"{fastest['items_per_s'] / 1e6:,.4g} million tasks a second."
     ]
     limits = vcore_limits(table)
@@ -57,4 +56,4 @@ def vcore_conclusion(table: pd.DataFrame) -> str:
     default = limits["default"]
     if default in slowdowns and default != fastest["vcores_per_wgp"]:
         sentences.append(f"The default of {default} takes {slowdowns[default]:.2f} times as long.")
-    return " ".join([*sentences, _why(table, fastest, enough)])
+    return "\n".join([*sentences, _why(table, fastest, enough)])

@@ -264,9 +264,10 @@ def vcore_advice(table: pd.DataFrame) -> str:
     most = int(min(row["vcores_per_wgp"], limits.get("residency limit", row["vcores_per_wgp"])))
     steps = sorted({most, *(2**power for power in range(most.bit_length()))})
     return (
-        f"The model's optimum on {row['device']} is {row['vcores_per_wgp']} vcores per WGP, with the shared queue. "
-        "That is no setting for hipThreads, which can hang where the model does not. Confirm it on your program: "
-        f"tk.sweep(tk.Program(['./your_app']), {VARIABLE}={steps}, timeout=30)"
+        f"The model's optimum on {row['device']} is {row['vcores_per_wgp']} vcores per WGP, with the shared queue.\n"
+        "That is no setting for hipThreads, which can hang where the model does not. To confirm it:\n"
+        "    app = tk.Program(['./your_app'])\n"
+        f"    tk.sweep(app, {VARIABLE}={steps}, timeout=30)"
     )
 
 

@@ -16,7 +16,7 @@ _LEAST_WORKERS = 8  # rather than show fewer, a timeline ends early
 _LEAST_LANE_PX, _USUAL_HEIGHT_PX, _TALLEST_ROW_PX = 5, 280, 54
 _BUILT_IN_COLOURS = {"task": MEASURED, "wait": MODELLED, "lock held": CURRENT, NOT_RECORDED: FAILED}
 _OTHER_COLOURS = [colour for colour in SERIES if colour not in _BUILT_IN_COLOURS.values()]
-_HOW_TO_ZOOM = "Scroll over the chart to zoom, drag to pan, and double-click to go back. No bar is under a pixel wide."
+_HOW_TO_READ = "Bars alternate in shade, and are at least a pixel wide. Scroll to zoom, and double-click to reset."
 
 
 def _bars(trace: RegionTrace) -> pd.DataFrame:
@@ -91,7 +91,7 @@ def timeline(trace: RegionTrace, workers: int = 24) -> alt.Chart:
     colours = _colours(data["region"])
     row_px = max(_LEAST_LANE_PX * (len(colours) + 1), min(_USUAL_HEIGHT_PX // len(chosen), _TALLEST_ROW_PX))
     coverage = _coverage(trace, shown, chosen, ends_early=len(shown) < len(theirs))
-    notes = wrapped(*provenance_of([trace.row]), _launch(trace.row), *coverage, _HOW_TO_ZOOM)
+    notes = wrapped(*provenance_of([trace.row]), _launch(trace.row), *coverage, _HOW_TO_READ)
     colour_scale = alt.Scale(domain=list(colours), range=list(colours.values()))
     opacity = alt.when(alt.datum.is_pale).then(alt.value(0.6)).otherwise(alt.value(1))
     return (
