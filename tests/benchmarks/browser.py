@@ -9,11 +9,13 @@ from tests.lab import jupyter_lab, run_notebook, slider
 
 from .common import installed, report
 
+# To the last repaint, since a slow run is also drawn as it starts.
 REPAINT_MS = """(handle, key) => new Promise(done => {
+  let painted;
   const start = performance.now(), watcher = new MutationObserver(() => {
-    watcher.disconnect();
-    requestAnimationFrame(() => setTimeout(() => done(performance.now() - start)));
+    requestAnimationFrame(() => setTimeout(() => painted = performance.now()));
   });
+  setTimeout(() => { watcher.disconnect(); done(painted - start) }, 1000);
   watcher.observe(document.querySelector('.toolkit-chart svg'), {subtree: true, childList: true, attributes: true});
   handle.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true}));
 })"""
@@ -27,9 +29,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder, jupyter_lab(folder) as (page, server):
         run_notebook(page, server, "01-tour.ipynb")
         (handle := slider(page, "blocks/CU")).scroll_into_view_if_needed()
+        page.wait_for_function("window.jupyterapp.shell.currentWidget.sessionContext.session.kernel.status === 'idle'")
+        page.wait_for_timeout(3000)
         times_ms = []
         for key in ["ArrowLeft", "ArrowRight"] * 15:
-            page.wait_for_timeout(300)
             times_ms.append(handle.evaluate(REPAINT_MS, key))
     report(
         f"slider to repaint, on {tk.device().name}",

@@ -3,21 +3,49 @@
 import resource
 import subprocess
 import sys
+import tempfile
+import time
 from functools import partial
 from itertools import cycle, islice
+from pathlib import Path
 from statistics import median
 
+import pandas as pd
+
 import toolkit as tk
+from toolkit.results.store import save
 from toolkit.worker.handle import worker_for
 from toolkit.worker.kernel.runner import KernelRunner
 
-from .common import report, saxpy, saxpy_data, seconds, seconds_to_show
+from .common import report, saxpy, saxpy_data, seconds
+
+
+def seconds_to_answer(widget, name, index):
+    """From a control's move to the widget's last message, which follows its chart."""
+    said = []
+    watched, trait = (widget.message, "value") if isinstance(widget, tk.Explorer) else (widget.chart, "state")
+    watched.observe(note := lambda _: said.append(time.perf_counter()), trait)
+    start = time.perf_counter()
+    widget.controls[name].index = index
+    widget.wait()
+    watched.unobserve(note, trait)
+    return (said or [time.perf_counter()])[-1] - start
 
 
 def move_ms(widget, name, moves=40):
     widget.wait()
     indices = islice(cycle(range(len(widget.controls[name].options))), moves)
-    return median(seconds_to_show(widget, name, index) for index in indices) * 1e3
+    return median(seconds_to_answer(widget, name, index) for index in indices) * 1e3
+
+
+def with_a_large_store():
+    """The moves find their rows in the store, so all of the time is the explorer's own."""
+    job = saxpy(*saxpy_data(777))
+    with tempfile.TemporaryDirectory() as folder:
+        save(pd.concat([tk.sweep(job, block_size=[64])] * 50_000), path := Path(folder, "rows.jsonl"))
+        explorer = tk.explore(job, store=path)
+        explorer.sweep("block_size")
+        report("a slider with a store of 50,000 rows", move_ms(explorer, "block_size"), "ms", 20)
 
 
 def resident_mb(pid):
@@ -48,6 +76,7 @@ def main():
         explorer = tk.explore(job)
         taken_ms, history = move_ms(explorer, knob), explorer.history
         report(f"{title} slider", taken_ms, "ms", 20 if on_gpu else None, kernel_us=history.time_us.median())
+    with_a_large_store()
     cliffs = tk.live(partial(tk.occupancy_chart, ["MI300X", "H100"], 256), registers=range(8, 257, 8))
     report("occupancy slider", move_ms(cliffs, "registers"), "ms")
     explorer = tk.explore(jobs["reduction"][0])

@@ -181,7 +181,7 @@ class Session:
     def queues(self, most_devices: int) -> list[Queue]:
         """One for each task that may be under way, the devices in turn."""
         if self.cluster:
-            return list(self.cluster)
+            return self.cluster[::2] if self.follower else list(self.cluster)
         each_device = [local_queue(self.job, self.stop, index) for index in self.machine.twins[:most_devices]]
         return each_device if self.follower else each_device * self.job.runner.calls_in_flight
 

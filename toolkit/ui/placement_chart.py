@@ -10,7 +10,7 @@ from ..experiment.placing.picture import Picture
 from .style import MEASURED, counted
 
 Rows = list[dict[str, Any]]
-LINE_LETTERS = 120
+LINE_LETTERS = 110
 
 
 def caption(data: Any, lines: int = 1) -> alt.Chart:

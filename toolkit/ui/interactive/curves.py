@@ -4,7 +4,7 @@ The specification is made once. Each move only makes new rows for it, which is w
 """
 
 from collections.abc import Iterator, Mapping
-from math import isnan
+from math import ceil, isnan
 from typing import Any
 
 import altair as alt
@@ -33,7 +33,7 @@ _RECORDED_ROLES = {
     _EMULATED_RUN: (MEASURED, "circle"),
     _FAILED_RUN: (FAILED, _CROSS),
 }
-_WIDTH_PX, _Y_AXIS_PX, _LETTER_PX, _SLANTED_LABEL_PX = 750, 70, 6, 14
+_WIDTH_PX, _Y_AXIS_PX, _LETTER_PX, _SLANTED_LABEL_PX = 750, 70, 6, 12
 _LANE_PX = -11  # above the frame, where no mark can be read as a time
 
 
@@ -42,8 +42,8 @@ def _x_axis(labels: list[str], width_px: int) -> alt.Axis:
     step_px = width_px / len(labels)
     if (max(map(len, labels)) + 1) * _LETTER_PX <= step_px:
         return alt.Axis(labelAngle=0)
-    every = -int(-_SLANTED_LABEL_PX // step_px)
-    return alt.Axis(labelAngle=-45, labelLimit=110, labelOverlap=False, values=labels[::every])
+    every = ceil(_SLANTED_LABEL_PX / step_px)
+    return alt.Axis(labelAngle=-60, labelLimit=110, labelOverlap=False, values=labels[::every])
 
 
 def _curve(number: int, name: str, labels: list[str], y_title: str, width_px: int, is_recorded: bool) -> Layers:

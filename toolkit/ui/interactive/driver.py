@@ -18,7 +18,7 @@ from .knob_controls import Control, values_of
 from .latest import LatestWins
 from .messages import error_paragraph, paragraph
 from .verdicts import best_found, verdict
-from .work import Batch, Move, Search, Sweep, Work
+from .work import Batch, Lookup, Move, Search, Sweep, Work
 
 # A run that ends sooner than this is drawn once, and not also as it starts.
 DRAW_AFTER_S = 0.04
@@ -46,11 +46,14 @@ class Driver:
     def _say(self) -> None:
         with self._changing:
             move = self._move
-            batches = (batch.ending or batch.progress(move.config) for batch in self._batches)
+            batches = (batch.report(move.config) for batch in self._batches)
             self._message.value = "".join([*batches, move.ending or paragraph(move.doing()), self._notice])
 
-    def _end(self, work: Work, ending: str) -> None:
-        work.ending = ending
+    def _unfinished(self) -> list[Batch]:
+        return [batch for batch in self._batches if not batch.is_over]
+
+    def _end(self, move: Move, ending: str) -> None:
+        move.ending = ending
         self._say()
 
     def notify(self, html: str) -> None:
@@ -78,11 +81,11 @@ class Driver:
                 return
             self._move.is_replaced = True
             self._move = Move(values_of(self._controls), self._say)
-            self._move.row = known
+            self._move.known = known
             self._move.ending = "".join(
                 error_paragraph(each.refusal) for each in self._controls.values() if each.refusal
             )
-            self._batches, self._notice = [batch for batch in self._batches if not batch.ending], ""
+            self._batches, self._notice = self._unfinished(), ""
             self._say()
             self._late_draw.cancel()
             self._late_draw = threading.Timer(DRAW_AFTER_S, self._board.draw)
@@ -108,7 +111,7 @@ class Driver:
                 self._pane.expect(self._findings.point(move.config), move.config, row)
             if not move.is_replaced:
                 self._late_draw.cancel()
-            if row is move.row:
+            if row is move.known:
                 self._board.draw()
             else:
                 self._board.add(move.config, row)
@@ -127,8 +130,8 @@ class Driver:
             earlier.stop.set()
         if self._pane:
             self._pane.cancel()
-        if move.row:
-            self._answer(move, move.row)
+        if move.known:
+            self._answer(move, move.known)
         else:
             run_points(session, [move.config], lambda _, row: self._answer(move, row))
         if not (move.is_replaced or move.stop.is_set()):
@@ -139,13 +142,11 @@ class Driver:
     def _enqueue(self, batch: Batch) -> None:
         """It takes the place of a summary of its own kind, and a second press of its button adds nothing."""
         with self._changing:
-            twins = [each for each in self._batches if each.title == batch.title]
-            is_under_way = any(
-                not (each.ending or each.stop.is_set()) and each.config == batch.config for each in twins
-            )
-            if self._is_closed or is_under_way:
+            alive = [(each.title, each.config) for each in self._unfinished() if not each.stop.is_set()]
+            if self._is_closed or (batch.title, batch.config) in alive:
                 return
-            self._batches = [*(each for each in self._batches if not (each in twins and each.ending)), batch]
+            kept = [each for each in self._batches if not (each.is_over and each.title == batch.title)]
+            self._batches = [*kept, batch]
             self._say()
             self._queue.request()
 
@@ -153,7 +154,8 @@ class Driver:
         self._enqueue(Sweep(name, self._controls[name].values, values_of(self._controls), self._say, self._moves))
 
     def search(self, axes: Mapping[str, list[Any]], budget: int) -> None:
-        self._enqueue(Search(axes, budget, values_of(self._controls), self._say, self._moves))
+        kind = Lookup if self._findings.recorded else Search
+        self._enqueue(kind(axes, budget, values_of(self._controls), self._say, self._moves))
 
     def _go_to_best(self, search: Search) -> str:
         """Move the controls there, unless the user has moved them meanwhile. It gives what to say."""
@@ -179,26 +181,25 @@ class Driver:
 
     def _run_batch(self, batch: Batch) -> None:
         batch.has_begun = True
-        is_looked_up = isinstance(batch, Search) and bool(self._findings.recorded)
-        if not (is_looked_up or batch.stop.is_set()):
+        if not batch.stop.is_set():
             batch.run(self._session(batch), self._keep)
-        with self._changing:
-            ending = batch.summary(self._move.config)
-            if isinstance(batch, Search) and not batch.stop.is_set():
-                heading = paragraph("Search: with no GPU, it looks through the recording.") if is_looked_up else ending
-                ending = heading + self._go_to_best(batch)
-            self._end(batch, ending)
+        if isinstance(batch, Search) and not batch.stop.is_set():
+            with self._changing:
+                batch.finding = self._go_to_best(batch)
 
     def _run_batches(self) -> None:
-        while batch := next((each for each in self._batches if not each.ending), None):
+        while batch := next(iter(self._unfinished()), None):
             try:
                 self._run_batch(batch)
             except Exception as error:  # the next may yet succeed
-                self._end(batch, paragraph(f"✗ {batch.title} ended early:", FAILED) + error_paragraph(error))
+                batch.stop.set()
+                batch.finding = error_paragraph(error)
+            batch.is_over = True
+            self._say()
 
     def stop(self) -> None:
         with self._changing:
-            for work in (self._move, self._started_move, *(batch for batch in self._batches if not batch.ending)):
+            for work in (self._move, self._started_move, *self._unfinished()):
                 work.stop.set()
             if self._pane:
                 self._pane.cancel()

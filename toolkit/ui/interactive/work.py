@@ -29,16 +29,11 @@ Changed = Callable[[], None]
 
 
 class Work:
-    """Something that was asked for at one setting of the controls. It is the `Follower` of its own session.
-
-    Attributes:
-        ending: What to say of it, as HTML, once it is over.
-    """
+    """Something that was asked for at one setting of the controls. It is the `Follower` of its own session."""
 
     def __init__(self, config: Knobs, changed: Changed) -> None:
         self.config, self._changed = config, changed
         self.stop = threading.Event()
-        self.ending = ""
         self._phase: Phase = "waiting"
         self._phase_began = time.monotonic()
 
@@ -62,9 +57,15 @@ class Work:
 
 
 class Move(Work):
-    """One run of the setting that the controls were moved to."""
+    """One run of the setting that the controls were moved to.
 
-    row: Row | None = None
+    Attributes:
+        known: Its row, if that has just been measured and need not be again.
+        ending: What to say of it, as HTML, once it is over.
+    """
+
+    known: Row | None = None
+    ending = ""
     is_replaced = False
 
     def note_phase(self, phase: Phase) -> None:
@@ -74,11 +75,16 @@ class Move(Work):
 
 
 class Batch(Work):
-    """Many runs, each of which gives way to moves."""
+    """Many runs, each of which gives way to moves.
+
+    Attributes:
+        finding: What to say under its summary, as HTML.
+    """
 
     title: str
     total = 0
-    has_begun = False
+    finding = ""
+    has_begun = is_over = False
 
     def __init__(self, config: Knobs, changed: Changed, moves: LatestWins) -> None:
         super().__init__(config, changed)
@@ -94,25 +100,31 @@ class Batch(Work):
             self.note_phase("waiting")
             self._moves.wait()
 
-    def name(self, now: Knobs) -> str:
+    def _name(self, now: Knobs) -> str:
         """It names the knobs that it holds where the controls no longer stand."""
         left = {name: value for name, value in self.config.items() if name not in self.varied and value != now[name]}
         return f"{self.title} at {setting_text(left)}" if left else self.title
 
-    def progress(self, now: Knobs) -> str:
+    def _progress(self, now: Knobs) -> str:
         count = f"{len(self.rows)} of {self.total}, " if self.total else ""
-        return paragraph(f"{self.name(now)}: {count}{self.doing()}" if self.has_begun else f"{self.name(now)}: queued")
+        return paragraph(
+            f"{self._name(now)}: {count}{self.doing()}" if self.has_begun else f"{self._name(now)}: queued"
+        )
 
-    def summary(self, now: Knobs) -> str:
+    def _summary(self, now: Knobs) -> str:
         done = len(self.rows)
         failures = Counter(row["status"] for row in self.rows.values() if row["status"] != "ok")
         extent = counted(done, "setting")
-        if self.stop.is_set():
+        if self.stop.is_set():  # as it also is by an error
             extent = f"stopped after {done} of {self.total}" if self.total else "stopped"
         if not failures:
-            return paragraph(f"{self.name(now)}: {extent}" + (", none failed." if done else "."))
+            return paragraph(f"{self._name(now)}: {extent}" + (", none failed." if done else "."))
         kinds = ", ".join(f"{count} {status}" for status, count in failures.most_common())
-        return paragraph(f"✗ {self.name(now)}: {extent}, {failures.total()} of {done} failed ({kinds}).", FAILED)
+        return paragraph(f"✗ {self._name(now)}: {extent}, {failures.total()} of {done} failed ({kinds}).", FAILED)
+
+    def report(self, now: Knobs) -> str:
+        """As HTML, for controls that stand at `now`."""
+        return self._summary(now) + self.finding if self.is_over else self._progress(now)
 
 
 class Sweep(Batch):
@@ -160,3 +172,13 @@ class Search(Batch):
         for number, row in self.rows.items():
             if row is not first_rows[number]:  # a leader, which was timed again
                 keep(tuning.configs[number], row)
+
+
+class Lookup(Search):
+    """Stands for a search where the times are a recording's, which has them all already."""
+
+    def run(self, session: Session, keep: Keep) -> None:
+        """There is nothing to measure."""
+
+    def _summary(self, now: Knobs) -> str:
+        return paragraph("Search: with no GPU, it looks through the recording.")
