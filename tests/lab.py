@@ -26,10 +26,19 @@ def _server_details(runtime, process):
 
 
 @contextmanager
-def jupyter_lab(folder, theme="Light", height=1000):
-    """Gives the page and the server's details. Everything that Jupyter writes stays in `folder`."""
+def chromium(height=1000, offline=False):
     from playwright.sync_api import sync_playwright
 
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+        page = browser.new_page(viewport={"width": 1100, "height": height}, offline=offline)
+        page.set_default_timeout(120_000)
+        yield page
+
+
+@contextmanager
+def jupyter_lab(folder, theme="Light", height=1000):
+    """Gives the page and the server's details. Everything that Jupyter writes stays in `folder`."""
     folder = Path(folder)
     settings = {
         "apputils-extension/themes": {"theme": f"JupyterLab {theme}"},
@@ -51,13 +60,9 @@ def jupyter_lab(folder, theme="Light", height=1000):
         port = free.getsockname()[1]
     options = ["--no-browser", f"--port={port}", "--expose-app-in-browser", "--LabApp.extension_manager=readonly"]
     command = [sys.executable, "-m", "toolkit", "lab", folder / "notebooks", *options]
-    with subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL) as process, sync_playwright() as playwright:
+    with subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL) as process, chromium(height) as page:
         try:
-            server = _server_details(folder / "runtime", process)
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-            page = browser.new_page(viewport={"width": 1100, "height": height})
-            page.set_default_timeout(120_000)
-            yield page, server
+            yield page, _server_details(folder / "runtime", process)
         finally:
             process.terminate()
 
@@ -85,6 +90,7 @@ def write_notebook(folder, name, *sources):
 
 
 def command(page, name):
+    """Returns when JupyterLab has carried it out."""
     page.evaluate("async name => { await window.jupyterapp.commands.execute(name) }", name)
 
 
