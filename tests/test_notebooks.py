@@ -44,9 +44,10 @@ def test_a_notebook(path, first_cell, tmp_path, monkeypatch):
     assert not any(cell.get("outputs") for cell in notebook.cells), "clear the outputs before committing"
     notebook.cells.append(nbformat.v4.new_code_cell(DRIVE))
     NotebookClient(notebook, timeout=300, store_widget_state=False).execute(cwd=tmp_path)
-    for cell in notebook.cells:
-        kinds = [kind for output in cell.get("outputs", []) for kind in output.get("data", {})]
-        assert kinds.count("image/png") >= sum("toolkit-still" in str(each) for each in cell.get("outputs", []))
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    pictures = [output.data for output in outputs if "toolkit_still" in output.get("metadata", {})][1::2]
+    assert pictures
+    assert [each["text/plain"] for each in pictures if "image/png" not in each] == []
     conclusion = "".join(output.get("text", "") for output in notebook.cells[-2].get("outputs", []))
     print(conclusion)
     assert "nan" not in conclusion.split()

@@ -52,7 +52,7 @@ def assert_only_stills(page, expect, registers):
     assert min(pictures(page).evaluate_all("all => all.map(each => each.naturalWidth)")) > 1000
     for words in (f"registers: {registers}", "right answer", "Selected: 1."):
         expect(page.locator(".toolkit-still", has_text=words)).to_be_visible()
-    for leftover in ("model not found", "<Live chart", "<Explorer", "before its picture"):
+    for leftover in ("model not found", "Run this cell", "before its picture"):
         expect(visible_text(page, leftover)).to_have_count(0)
 
 
@@ -76,7 +76,8 @@ def test_the_latest_state_outlives_a_reload_a_restart_and_an_export(tmp_path, ex
         expect(picture).not_to_have_attribute("src", before)
         expect(pictures(page)).to_have_count(0)
         command(page, "docmanager:save")
-        _, words, saved = nbformat.read(path, 4).cells[0].outputs
+        widget, words, saved = nbformat.read(path, 4).cells[0].outputs
+        assert "32" not in widget.data["text/plain"]
         assert words.data["text/plain"].startswith(f"registers: {registers}\nMI300X")
         assert picture.get_attribute("src").endswith(saved.data["image/png"].strip())
 

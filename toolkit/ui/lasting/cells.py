@@ -90,7 +90,9 @@ class _Notebook:
         if not lasting:
             raise NotImplementedError  # which has IPython show it as usual
         if widget.comm:
-            self._shell.display_pub.publish(*self._shell.display_formatter.mimebundle_formatter(widget))
+            data, metadata = self._shell.display_formatter.mimebundle_formatter(widget)
+            # This text is never updated, so it must not name a setting.
+            self._shell.display_pub.publish(data | {"text/plain": "Run this cell for the live chart."}, metadata)
         if self._request():
             for each in lasting:
                 each._still.show()

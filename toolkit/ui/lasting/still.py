@@ -51,7 +51,7 @@ def _picture_output(spec: str) -> Output:
     except ValueError as error:
         return Output(data={"text/plain": f"No picture: {error}"}, metadata={})
     data = {"image/png": base64.b64encode(png).decode(), "text/plain": "<a picture of the chart>"}
-    return Output(data=data, metadata={"image/png": {"width": png_width_px(png)}})
+    return Output(data=data, metadata={"image/png": {"width": png_width_px(png), "alt": "The chart"}})
 
 
 class Still:
