@@ -3,7 +3,9 @@ import re
 import threading
 import time
 import uuid
+from pathlib import Path
 
+import nbformat
 import numpy as np
 import pytest
 from ipywidgets.widgets.widget import _instances
@@ -275,3 +277,17 @@ def test_the_lower_picture_names_its_unit(saxpy):
     explorer = settled(tk.explore(saxpy(), blocks=[3]))
     unit = tk.placement(saxpy(), blocks=3).attrs["unit"]
     assert set(re.findall(r'"title": "(CU|WGP)"', explorer.chart.state["spec"])) == {unit}
+
+
+def test_a_shown_placement_keeps_its_fields(saxpy):
+    chart = tk.show(tk.placement_chart(tk.placement(saxpy(), blocks=3)))
+    assert '"field": "waves"' in chart.state["spec"]
+    assert any("waves" in row for rows in chart.datasets.values() for row in rows)
+
+
+def test_the_failure_that_the_notebook_suggests_is_wrong_and_its_typed_tile_right():
+    cells = nbformat.read(Path(__file__).parents[2] / "notebooks" / "03-tune-your-kernel.ipynb", 4).cells
+    assert (cells[1].source.count('"nearest"'), '`"nearest"` to `"wrap"`' in cells[2].source) == (1, True)
+    for mode, status in ("nearest", "ok"), ("wrap", "wrong"):
+        exec(cells[1].source.replace("nearest", mode), names := {})
+        assert tk.measure(names["job"], TILE=24).status == status

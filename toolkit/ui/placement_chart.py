@@ -1,5 +1,6 @@
 """Where a launch's blocks ran: the waves in flight over time, and each CU's share."""
 
+from collections.abc import Callable
 from textwrap import wrap
 from typing import Any
 
@@ -11,6 +12,8 @@ from .style import MEASURED, counted
 
 Rows = list[dict[str, Any]]
 LINE_LETTERS = 110
+# For an axis's labels: 150k in place of 150,000.
+SHORT_NUMBERS = "abs(datum.value) >= 1e4 ? format(datum.value, '~s') : datum.label"
 
 
 def caption(data: Any, lines: int = 1) -> alt.Chart:
@@ -48,23 +51,27 @@ def placement_data(picture: Picture | None, instead: str = "") -> dict[str, Rows
     }
 
 
-def placement_parts(unit: str = "CU") -> list[Any]:
-    """The caption and the two charts, on the named tables of `placement_data`."""
+def placement_parts(unit: str, table: Callable[[str], Any] = alt.NamedData) -> list[Any]:
+    """The caption and the two charts, given each `table` of `placement_data` by its name."""
     size = {"width": 300, "height": 120}
     waves = alt.Y("waves:Q", title="waves in flight", axis=alt.Axis(tickCount=4))
     time = alt.X("time_us:Q", title="time from the first block's start (µs)", scale=alt.Scale(nice=False))
-    most = alt.Chart(alt.NamedData("most_waves")).encode(y=waves)
+    most = alt.Chart(table("most_waves")).encode(y=waves)
     over_time = alt.layer(
-        alt.Chart(alt.NamedData("waves"))
+        alt.Chart(table("waves"))
         .mark_area(color=MEASURED, interpolate="step-after")
-        .encode(x=time.axis(tickCount=6), y=waves, tooltip=["time_us:Q", "waves:Q"]),
+        .encode(
+            x=time.axis(tickCount=5, labelExpr=SHORT_NUMBERS, labelSeparation=6),
+            y=waves,
+            tooltip=["time_us:Q", "waves:Q"],
+        ),
         most.mark_rule(color="currentColor", strokeDash=[2, 2]),
         most.mark_text(align="right", baseline="bottom", dy=-2, fontSize=10).encode(
             x=alt.value(size["width"]), text="text:N"
         ),
     )
     each_cu = (
-        alt.Chart(alt.NamedData("cus"))
+        alt.Chart(table("cus"))
         .transform_calculate(left="datum.cu - 0.5", right="datum.cu + 0.5")
         .mark_rect(color=MEASURED)
         .encode(
@@ -80,7 +87,7 @@ def placement_parts(unit: str = "CU") -> list[Any]:
         )
     )
     return [
-        caption(alt.NamedData("placement"), lines=3),
+        caption(table("placement"), lines=3),
         alt.hconcat(over_time.properties(**size), each_cu.properties(**size)),
     ]
 
@@ -99,4 +106,5 @@ def placement_chart(blocks: pd.DataFrame) -> alt.VConcatChart:
     if not isinstance(blocks, pd.DataFrame) or blocks.attrs.get("logged") != len(blocks):
         raise ValueError("placement_chart takes the whole table that tk.placement gave")
     picture = Picture(*(blocks.attrs[name] for name in Picture._fields))
-    return alt.vconcat(*placement_parts(picture.unit), spacing=8, datasets=placement_data(picture))
+    tables = placement_data(picture)
+    return alt.vconcat(*placement_parts(picture.unit, lambda name: {"values": tables[name]}), spacing=8)

@@ -11,7 +11,7 @@ import altair as alt
 
 from ...results.ranking import Objective
 from ...results.rows import Row
-from ..placement_chart import Rows, caption, placement_parts
+from ..placement_chart import SHORT_NUMBERS, Rows, caption, placement_parts
 from ..style import BEST, CURRENT, FAILED, MEASURED, MODELLED, Layers, label, value_label
 
 # A value for each of an explorer's knobs, in their order.
@@ -48,7 +48,7 @@ def _x_axis(labels: list[str], width_px: int) -> alt.Axis:
 
 def _curve(number: int, name: str, labels: list[str], y_title: str, width_px: int, is_recorded: bool) -> Layers:
     x = alt.X("x:O", title=label(name), scale=alt.Scale(domain=labels), axis=_x_axis(labels, width_px))
-    y = alt.Y("y:Q", title=y_title)
+    y = alt.Y("y:Q", title=y_title, axis=alt.Axis(labelExpr=SHORT_NUMBERS))
     roles = _RECORDED_ROLES if is_recorded else _OWN_ROLES
     colours, shapes = zip(*roles.values(), strict=True)
     legend = alt.Legend(orient="bottom", title=None)
@@ -110,7 +110,8 @@ def curve_data(names: list[str], rows: Mapping[Point, Row], current: Point, best
             usual_role, current_role, best_role, *_ = _RECORDED_ROLES if row.get("recorded") else _OWN_ROLES
             other_role = best_role if row is best else usual_role
             spread = 0 if isnan(row["noise"]) else abs(y) * row["noise"]
-            mark |= {"y": y, "low": y - spread, "high": y + spread, "text": f"{y:.4g} ± {spread:.2g}"}
+            low = max(y - spread, 0) if y > 0 else y - spread
+            mark |= {"y": y, "low": low, "high": y + spread, "text": f"{y:.4g} ± {spread:.2g}"}
             mark["role"] = current_role if mark["is_current"] else other_role
         data[f"knob{number}"].append(mark)
     return data | {"best": [{"y": Objective().value(best)}] if best else []}

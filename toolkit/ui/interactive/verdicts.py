@@ -48,6 +48,8 @@ def verdict(row: Row, recorded: Row | None) -> str:
         headline = paragraph(f"✓ {row['compared']}{unchecked}: {_amount(row)}", BEST)
     else:
         headline = paragraph(f"ran, and nothing was compared{unchecked}: {_amount(row)}")
+    if size_note := plain(row.get("size_note")):  # a study's metric, where a small device gets a smaller problem
+        headline += paragraph(str(size_note))
     if recorded:
         return headline + paragraph(f"The same setting on a GPU took {_amount(recorded)}:") + _details(recorded)
     return headline + _details(row)
