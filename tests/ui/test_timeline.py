@@ -49,7 +49,13 @@ def test_many_regions_cost_workers_before_they_cost_time():
     assert chart.data.groupby("worker").size().tolist() == [400] * (MOST_BARS // 400)
     early = tk.timeline(made_up([1000] * 8, capacity=1000))
     assert (len(early.data), early.data.worker.nunique()) == (MOST_BARS, 8)
-    assert "only their first 1,00" in notes(early)
+    assert "Only the first 1,00" in notes(early)
+
+
+def test_the_few_workers_that_did_the_work_are_never_skipped():
+    chart = tk.timeline(made_up([0] * 97 + [3, 0, 1], capacity=3))
+    assert set(chart.data.worker) == {97, 99}
+    assert "2 of 100 workers; 98 recorded no work" in notes(chart)
 
 
 def test_a_trace_with_no_region_still_draws():

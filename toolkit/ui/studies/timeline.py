@@ -29,11 +29,14 @@ def _bars(trace: RegionTrace) -> pd.DataFrame:
     return bars[["worker", "region", "start_us", "end_us"]]
 
 
-def _workers_to_show(bar_counts: np.ndarray, most: int) -> np.ndarray:
-    """As many as can be shown whole, evenly spaced. Those that did anything come before those that did not."""
-    everyone = np.arange(len(bar_counts))
-    active = everyone[bar_counts > 0]
-    pool = active if len(everyone) > most and len(active) else everyone
+def _busy_workers(bars: pd.DataFrame) -> np.ndarray:
+    return np.unique(bars.loc[bars["region"] != "wait", "worker"])
+
+
+def _workers_to_show(bars: pd.DataFrame, everyone: int, most: int) -> np.ndarray:
+    """As many as can be shown whole, evenly spaced. If not all fit, those that only waited are the first to go."""
+    bar_counts, busy = np.bincount(bars["worker"], minlength=everyone), _busy_workers(bars)
+    pool = busy if everyone > most and len(busy) else np.arange(everyone)
     for count in range(min(most, len(pool)), 0, -1):
         chosen = pool[np.arange(count) * len(pool) // count]
         if count <= _LEAST_WORKERS or bar_counts[chosen].sum() <= MOST_BARS:
@@ -49,12 +52,10 @@ def _launch(row: pd.Series) -> str:
     return ", ".join(words)
 
 
-def _coverage(trace: RegionTrace, shown: pd.DataFrame, workers: np.ndarray, ends_early: bool) -> list[str]:
-    """What the chart leaves out."""
-    everyone = len(trace.dropped_by_worker)
-    notes = [f"{len(workers)} of {counted(everyone, 'worker')}"]
+def _left_out(trace: RegionTrace, shown: pd.DataFrame, ends_early: bool) -> list[str]:
+    notes = []
     if ends_early:
-        notes[0] += f", and only their first {shown['start_us'].max():,.0f} µs, as a chart holds {MOST_BARS} bars"
+        notes.append(f"Only the first {shown['start_us'].max():,.0f} µs, as a chart holds {MOST_BARS} bars")
     if trace.dropped:
         cut = counted(int(np.count_nonzero(trace.dropped_by_worker)), "worker")
         notes.append(f"Full buffers dropped {trace.dropped:,} records of {cut}: trace with a larger capacity=")
@@ -76,22 +77,25 @@ def timeline(trace: RegionTrace, workers: int = 24) -> alt.Chart:
 
     Args:
         trace: What `tk.trace` returned.
-        workers: The most workers to show, evenly spaced among them all; 24 by default.
+        workers: The most workers to show, evenly spaced among those that did more than wait; 24 by default.
 
     Example:
         >>> chart = tk.timeline(tk.trace(tk.scheduler(n=100), vcores_per_wgp=1))
     """
     bars = _bars(trace)
-    bar_counts = np.bincount(bars["worker"], minlength=len(trace.dropped_by_worker))
-    chosen = _workers_to_show(bar_counts, whole("workers", workers, 1))
+    everyone = len(trace.dropped_by_worker)
+    chosen = _workers_to_show(bars, everyone, whole("workers", workers, 1))
     theirs = bars[bars["worker"].isin(chosen)]
     shown = theirs.nsmallest(MOST_BARS, "start_us")
     # Two shades in turn tell neighbours apart, where a line between them would hide a short bar.
     data = shown.assign(is_pale=shown.groupby(["worker", "region"]).cumcount() % 2 == 1)
     colours = _colours(data["region"])
     row_px = max(_LEAST_LANE_PX * (len(colours) + 1), min(_USUAL_HEIGHT_PX // len(chosen), _TALLEST_ROW_PX))
-    coverage = _coverage(trace, shown, chosen, ends_early=len(shown) < len(theirs))
-    notes = wrapped(*provenance_of([trace.row]), _launch(trace.row), *coverage, _HOW_TO_READ)
+    census = f"{len(chosen)} of {counted(everyone, 'worker')}"
+    if idle := everyone - len(_busy_workers(bars)):
+        census += f"; {idle} recorded no work"
+    left_out = _left_out(trace, shown, ends_early=len(shown) < len(theirs))
+    notes = wrapped(*provenance_of([trace.row]), _launch(trace.row), census, *left_out, _HOW_TO_READ)
     colour_scale = alt.Scale(domain=list(colours), range=list(colours.values()))
     opacity = alt.when(alt.datum.is_pale).then(alt.value(0.6)).otherwise(alt.value(1))
     return (
