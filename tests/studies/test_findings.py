@@ -30,6 +30,13 @@ def test_a_score_is_the_mean_loss_and_a_failed_choice_cannot_improve_it():
     assert (after.loss > scores.loss["current"], after.cases, after.measured) == (True, 9, 8)
 
 
+def test_a_gpu_with_two_native_wave_sizes_is_scored_at_its_usual_one():
+    table = tk.recorded("rccl", "H100")
+    rdna = table.assign(arch="gfx1100", wave_mode="native")
+    assert tk.rccl_scores(rdna).equals(tk.rccl_scores(table))
+    assert len(tk.rccl_heat_map(rdna, 4096).layer[0].data) == 4 * 9
+
+
 def test_a_rule_for_fewer_cases_is_not_scored_beside_the_others():
     table = tk.recorded("openmp", "H100")
     with pytest.raises(ValueError, match="different numbers of cases"):
@@ -61,7 +68,7 @@ def test_rccls_and_the_hash_tables_findings_follow_their_tables():
     assert tk.rccl_findings(table).count(expected) == 3
     lookups, reads = tk.recorded("hash", "H100"), tk.recorded("random-reads", "H100")
     text = tk.hash_findings(lookups.assign(billion_keys_per_s=10.0), reads.assign(billion_keys_per_s=40.0))
-    assert text.startswith("The limit is 20,000,000 random reads of 320 MB: 40 billion")
+    assert text.startswith("Limit: 20,000,000 random reads of 320 MB, 40 billion")
     assert text.count("25% of that") == 6
 
 

@@ -9,6 +9,7 @@ from ...results.problems import chosen
 from ...results.ranking import best
 from ...results.rows import device_of, plain
 from ..figures import three_figures
+from ..own_waves import in_own_waves
 from .study import LAYOUT, keys_run
 
 _READ_BYTES_PER_KEY = 16  # of `random_reads`' table
@@ -17,22 +18,22 @@ _READ_BYTES_PER_KEY = 16  # of `random_reads`' table
 def _rate(row: pd.Series) -> str:
     per_cu = plain(row["blocks_per_cu"])
     grid = "cover" if per_cu is None else per_cu
-    lanes = f"lanes per key: {row['LANES']}; " if "LANES" in row else ""
-    return f"{three_figures(row['billion_keys_per_s'])} billion/s ({lanes}blocks/CU: {grid})"
+    threads = f"lanes per key: {row['LANES']}" if "LANES" in row else f"block: {row['block_size']}"
+    return f"{three_figures(row['billion_keys_per_s'])} billion/s ({threads}; blocks/CU: {grid})"
 
 
 def limit_line(reads: pd.DataFrame, table_keys: int) -> str:
     keys = keys_run(device_of(reads), table_keys)
     megabytes = _READ_BYTES_PER_KEY * keys / 1e6
     fastest = best(reads, table_keys=table_keys)
-    return f"The limit is {keys:,} random reads of {three_figures(megabytes)} MB: {_rate(fastest)}"
+    return f"Limit: {keys:,} random reads of {three_figures(megabytes)} MB, {_rate(fastest)}"
 
 
 def lookup_lines(lookups: pd.DataFrame, reads: pd.DataFrame, table_keys: int, load_factor: float) -> Iterator[str]:
     """The best launch for hits and for misses, as a share of the limit."""
     limit = best(reads, table_keys=table_keys)["billion_keys_per_s"]
     buckets, _ = geometry(keys_run(device_of(lookups), table_keys), load_factor, LAYOUT)
-    rows = chosen(lookups, {"wave_mode": "native", "table_keys": table_keys, "load_factor": load_factor})
+    rows = chosen(in_own_waves(lookups), {"table_keys": table_keys, "load_factor": load_factor})
     for queries, launches in rows.groupby("queries"):
         row = best(launches)
         case = f"{queries} at load {load_factor}, {three_figures(buckets * LAYOUT.bucket_bytes / 1e6)} MB"

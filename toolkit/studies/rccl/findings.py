@@ -6,6 +6,7 @@ import pandas as pd
 
 from ...results.fitting.rule import Rule
 from ...results.problems import chosen
+from ..own_waves import in_own_waves
 from ..scores import mean_losses, with_worst
 from .study import rccl_losses
 
@@ -13,15 +14,15 @@ RCCL_BLOCK_SIZE = 256
 
 
 def as_rccl_launches(table: pd.DataFrame) -> pd.DataFrame:
-    """The rows with RCCL's own block size, in waves that were not imitated."""
-    return chosen(table, {"wave_mode": "native", "block_size": RCCL_BLOCK_SIZE})
+    """The rows with RCCL's own block size, in the device's own waves."""
+    return chosen(in_own_waves(table), {"block_size": RCCL_BLOCK_SIZE})
 
 
 def rccl_scores(table: pd.DataFrame, rules: Mapping[str, Rule] | None = None) -> pd.DataFrame:
     """Each rule version's mean `loss` over every message and count of channels, as `openmp_scores` gives it.
 
     Args:
-        table: A sweep of `rccl_reduce_copy` on one device. Its rows of 256 threads in native waves are used.
+        table: A sweep of `rccl_reduce_copy` on one device. Its rows of 256 threads in its own waves are used.
         rules: Rules from `fit_rule` to score too, by name; none by default.
 
     Example:
@@ -43,13 +44,14 @@ def rccl_findings(table: pd.DataFrame) -> str:
     """For each message, what unrolling gains at the fewest and most channels, and what each threshold loses at 96.
 
     Args:
-        table: A sweep of `rccl_reduce_copy` on one device. Its rows of 256 threads in native waves are used.
+        table: A sweep of `rccl_reduce_copy` on one device. Its rows of 256 threads in its own waves are used.
     """
     lines = [
         f"Blocks of {RCCL_BLOCK_SIZE} threads. At 96 CUs, a threshold of 80 picks unroll 2, and one of 96 picks 4."
     ]
     for kib, rows in as_rccl_launches(table).query("status == 'ok'").groupby("message_kib"):
-        lines.append(f"A message of {kib:,} KiB:")
+        note = rows["size_note"].iloc[0] if "size_note" in rows else ""
+        lines.append(f"A message of {kib:,} KiB: {note}".rstrip())
         for channels, column in rows.groupby("channels"):
             rivals = (2, 4) if channels == 96 else (1,)
             if channels in (rows["channels"].min(), 96, rows["channels"].max()):

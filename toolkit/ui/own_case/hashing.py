@@ -12,6 +12,7 @@ from ...studies.bounds import within
 from ...studies.figures import three_figures
 from ...studies.hashing.findings import limit_line, lookup_lines
 from ...studies.hashing.study import LEAST_LOAD, distinct_keys
+from ...studies.own_waves import in_own_waves
 from ..charts import curve
 from ..style import Layers, counted
 
@@ -25,14 +26,14 @@ def lookup_chart(lookups: pd.DataFrame, reads: pd.DataFrame, table_keys: int, lo
     `live` takes the pair as it is.
 
     Args:
-        lookups: A sweep of `hash_lookups`, such as `tk.study("hash")`. Its native waves are used.
+        lookups: A sweep of `hash_lookups`, such as `tk.study("hash")`. Its device's own waves are used.
         reads: A sweep of `random_reads` on the same device, such as `tk.study("random-reads")`.
         table_keys: The keys in the table, which is a value of both sweeps' `table_keys`.
         load_factor: How full the table is, which is a value of `lookups`' `load_factor`.
     """
-    searches = chosen(lookups, {"wave_mode": "native", "table_keys": table_keys, "load_factor": load_factor})
+    searches = chosen(in_own_waves(lookups), {"table_keys": table_keys, "load_factor": load_factor})
     limit = chosen(reads, {"table_keys": table_keys}).assign(queries="one random read")
-    heading = "Each point has the best number of lanes per key"
+    heading = "Each point is at its best lanes per key, or for random reads its best block size"
     chart = curve(pd.concat([searches, limit]), "blocks_per_cu", "billion_keys_per_s", "queries", heading=heading)
     return chart, "\n".join([limit_line(reads, table_keys), *lookup_lines(lookups, reads, table_keys, load_factor)])
 

@@ -10,6 +10,7 @@ from ...geometry.rccl import MAXCHANNELS, RCCL_RULES, rccl_tuning
 from ...geometry.validate import one_of, whole
 from ...results.problems import chosen
 from ...studies.figures import three_figures
+from ...studies.own_waves import in_own_waves
 from ...studies.rccl.findings import RCCL_BLOCK_SIZE, as_rccl_launches
 from ...studies.rccl.study import rccl_losses
 from ..charts import heat_map
@@ -30,13 +31,13 @@ def rccl_heat_map(
     """Bandwidth over channels and unroll, with each column's best outlined in green and RCCL's choice in orange.
 
     Args:
-        table: A sweep of `rccl_reduce_copy` on one device, such as `tk.study("rccl")`. Its native waves are used.
+        table: A sweep of `rccl_reduce_copy` on one device, such as `tk.study("rccl")`. Its own waves are used.
         message_kib: The message to show, which is a value of the table's `message_kib`.
         rules: Whose choice to outline, one of `RCCL_RULES`; `"current"` by default.
         block_size: Threads per block, which is a value of the table's `block_size`; RCCL's 256 by default.
     """
     version = _VERSIONS[one_of("rules", rules, RCCL_RULES)]
-    rows = chosen(table, {"wave_mode": "native", "message_kib": message_kib, "block_size": block_size})
+    rows = chosen(in_own_waves(table), {"message_kib": message_kib, "block_size": block_size})
     picks = chosen(rccl_losses(rows), {"rules": rules})
     heading = f"A message of {message_kib:,} KiB, in blocks of {block_size} threads"
     chart = heat_map(rows, "channels", "UNROLL", "gb_per_s", picks=picks, best_for="channels")
@@ -53,7 +54,7 @@ def rccl_choice_chart(table: pd.DataFrame, compute_units: int, message_kib: int)
     The choice is modelled for a gfx942 on one node. `live` takes the pair as it is.
 
     Args:
-        table: A sweep of `rccl_reduce_copy` on one device. Its rows of 256 threads in native waves are used.
+        table: A sweep of `rccl_reduce_copy` on one device. Its rows of 256 threads in its own waves are used.
         compute_units: The CUs of your GPU or partition, which stand for as many channels, up to 128.
         message_kib: Your message, in KiB.
 
