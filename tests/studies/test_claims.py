@@ -41,7 +41,7 @@ def test_a_deep_unroll_gains_most_with_few_channels_and_a_long_message():
     times_us = table.pivot(index=["message_kib", "channels"], columns="UNROLL", values="time_us")
     gains = times_us[1] / times_us[8]
     assert gains.idxmax() == (65536, 20)
-    assert gains[256].mean() < 1
+    assert (gains[256] < 1).mean() > 0.5
     assert times_us.loc[256].stack().between(1.4, 2.4).all()
 
 

@@ -113,7 +113,10 @@ def test_ticks_that_would_run_together_are_hidden_or_turned():
     assert (svg.count("rotate(270)") >= 30, ">522.89" in svg) == (True, False)
 
 
-def test_lines_that_coincide_are_drawn_each_thinner_than_the_last():
-    table = pd.DataFrame([(name, x, x) for name in "cab" for x in (1, 2, 3)], columns=["name", "x", "y"])
-    widths = re.findall(r'line mark[^>]*stroke-width="([\d.]+)"', drawn(tk.curve(table, "x", "y", "name")))
+@pytest.mark.parametrize("names", ["cab", "abc"])
+def test_lines_that_coincide_are_drawn_each_thinner_than_the_last_and_keep_their_legend(names):
+    table = pd.DataFrame([(name, x, x) for name in names for x in (1, 2, 3)], columns=["name", "x", "y"])
+    svg = drawn(tk.curve(table, "x", "y", "name"))
+    assert all(f">{name}<" in svg for name in names)
+    widths = re.findall(r'line mark[^>]*stroke-width="([\d.]+)"', svg)
     assert list(map(float, widths)) == [6.5, 4, 1.5]

@@ -142,6 +142,7 @@ def _told_apart(line: alt.Chart, data: pd.DataFrame, x: str, y: str, by: str) ->
     """By colour, and by dashes; or where lines lie on each other, by width."""
     field = _field(by)
     colour = series_colour(field, data[field].sort_values().tolist()).title(label(by))
+    colour = colour.legend(orient="right")  # unless it is asked for, it goes the way of the widths' hidden legend
     if data[field].astype(str).str.len().max() > _MOST_LEGEND_CHARACTERS:
         colour = colour.legend(orient="bottom", direction="vertical", labelLimit=WIDTH)
     shared_points = data.duplicated(list({_field(x), _field(y)})).groupby(data[field]).sum()

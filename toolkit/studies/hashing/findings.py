@@ -18,8 +18,8 @@ _READ_BYTES_PER_KEY = 16  # of `random_reads`' table
 def _rate(row: pd.Series) -> str:
     per_cu = plain(row["blocks_per_cu"])
     grid = "cover" if per_cu is None else per_cu
-    threads = f"lanes per key: {row['LANES']}" if "LANES" in row else f"block: {row['block_size']}"
-    return f"{three_figures(row['billion_keys_per_s'])} billion/s ({threads}; blocks/CU: {grid})"
+    lanes = f"lanes per key: {row['LANES']}; " if "LANES" in row else ""
+    return f"{three_figures(row['billion_keys_per_s'])} billion/s ({lanes}blocks/CU: {grid})"
 
 
 def limit_line(reads: pd.DataFrame, table_keys: int) -> str:

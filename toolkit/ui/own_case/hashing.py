@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ...arrays.hash_map import HashMap, default_layout, integer_dtype
+from ...arrays.hash_table import BLOCK_SIZE
 from ...arrays.inputs import Array
 from ...geometry.validate import whole
 from ...results.problems import chosen
@@ -33,7 +34,7 @@ def lookup_chart(lookups: pd.DataFrame, reads: pd.DataFrame, table_keys: int, lo
     """
     searches = chosen(in_own_waves(lookups), {"table_keys": table_keys, "load_factor": load_factor})
     limit = chosen(reads, {"table_keys": table_keys}).assign(queries="one random read")
-    heading = "Each point is at its best lanes per key, or for random reads its best block size"
+    heading = f"Blocks of {BLOCK_SIZE} threads, and at each point the best number of lanes per key"
     chart = curve(pd.concat([searches, limit]), "blocks_per_cu", "billion_keys_per_s", "queries", heading=heading)
     return chart, "\n".join([limit_line(reads, table_keys), *lookup_lines(lookups, reads, table_keys, load_factor)])
 
