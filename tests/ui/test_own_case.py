@@ -92,3 +92,12 @@ def test_probes_are_of_the_users_own_keys_and_say_when_buckets_grow():
 def test_a_number_that_cannot_be_used_is_refused(draw, message):
     with pytest.raises((ValueError, TypeError), match=message):
         draw()
+
+
+def test_the_explorer_says_how_many_keys_ran():
+    explorer = tk.explore(tk.hash_lookups())
+    explorer.controls["table_keys"].box.value = "20,000,000"
+    explorer.wait()
+    assert "✓" in explorer.message.value
+    assert ("2,000 keys ran, not 20,000,000" in explorer.message.value) == tk.device().is_small
+    explorer.close()
