@@ -12,7 +12,7 @@ NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 
 
 def rates_of(table, queue):
-    rows = table[(table.QUEUE == queue) & (table.wave_mode == "native")]
+    rows = table.query(f"QUEUE == '{queue}' and wave_mode == 'native'")
     return rows.set_index("vcores_per_wgp").items_per_s
 
 

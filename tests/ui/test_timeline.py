@@ -40,7 +40,7 @@ def test_it_has_a_bar_from_start_to_end_for_evenly_spaced_workers():
 
 def test_a_row_that_was_cut_short_is_marked_to_the_end():
     chart = tk.timeline(made_up([5, 2, 2, 2], capacity=2))
-    assert [bar for bar in bars(chart) if bar[1] != "task"] == [[0, "not recorded", 4, 7]]
+    assert [bar for bar in bars(chart) if bar[1] != "task"] == [[0, "not recorded", 4, pytest.approx(7.14)]]
     assert "dropped 3 records of 1 worker" in notes(chart)
 
 

@@ -18,13 +18,13 @@ from ..results.problems import chosen
 from ..results.rows import device_of
 from ..studies.openmp.study import Rule, openmp_choices
 from .charts import HEIGHT, heat_map
-from .studies.timeline import timeline as timeline
 from .style import (
     BEST,
     CURRENT,
     FAILED,
     MODELLED,
     Layers,
+    counted,
     label,
     nested_widths,
     series_colour,
@@ -60,8 +60,8 @@ def _caption(device: DeviceSpec, found: Occupancy) -> str:
     residency += f", {found.fraction:.0%}"
     if found.fraction < 1:
         residency += f", limited by {' and '.join(found.limiters).replace('_', ' ')}"
-    if device.vendor == "amd":
-        residency += f" (the compiler says {found.compiler_waves_per_simd} waves per SIMD)"
+    if found.compiler_waves_per_simd is not None:
+        residency += f" (the compiler says {counted(found.compiler_waves_per_simd, 'wave')} per SIMD)"
     return f"{device.name}, waves of {found.demand.wave_size}: {residency}. Next step: {found.next_step}."
 
 

@@ -24,7 +24,8 @@ def _bars(trace: RegionTrace) -> pd.DataFrame:
     regions = trace.regions.assign(end_us=trace.regions["start_us"] + trace.regions["duration_us"])
     last_us = regions.groupby("worker")["end_us"].max()
     cut = last_us[trace.dropped_by_worker[last_us.index] > 0]
-    gaps = cut.rename("start_us").reset_index().assign(region=NOT_RECORDED, end_us=last_us.max())
+    end_us = 1.02 * last_us.max()  # so that the row which lasted longest is marked too
+    gaps = cut.rename("start_us").reset_index().assign(region=NOT_RECORDED, end_us=end_us)
     bars = pd.concat([regions[regions["region"] != "worker"], gaps], ignore_index=True)
     return bars[["worker", "region", "start_us", "end_us"]]
 
