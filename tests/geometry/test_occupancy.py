@@ -92,3 +92,7 @@ def test_no_block_size_beats_the_suggested_one(kernel):
     del kernel["block_size"]
     size = tk.suggest_block_size(**kernel)
     assert (tk.occupancy(block_size=size, **kernel).waves_per_unit if size else 0) >= other
+
+
+def test_the_next_step_from_an_absurd_count_is_still_a_cut():
+    assert str(10**30 - 256) in tk.occupancy("MI300X", 256, 10**30).next_step

@@ -10,6 +10,7 @@ from .validate import near_misses, one_of, whole
 
 # Up to this many SGPRs cost no waves.
 _FREE_SGPRS = 80
+_MORE_THAN_FITS = 2**24  # of any resource
 _VENDORS_WAVE_SIZES = {"amd": (64,), "nvidia": (32,)}  # apart from RDNA, which has both
 
 
@@ -221,11 +222,11 @@ def _smallest_cut(demand: Demand, field: str, limiter: str, blocks: int) -> int 
     """By how much `field` must fall before `limiter` allows `blocks`; None if no cut is enough."""
     now = getattr(demand, field)
 
-    def enough(cut: int) -> bool:
-        return _solve(demand._replace(**{field: now - cut})).limits.get(limiter, blocks) >= blocks
+    def is_too_much(left: int) -> bool:
+        return _solve(demand._replace(**{field: left})).limits.get(limiter, blocks) < blocks
 
-    cut = bisect_left(range(now + 1), True, key=enough)
-    return cut if cut <= now else None
+    least_too_much = bisect_left(range(min(now, _MORE_THAN_FITS) + 1), True, key=is_too_much)
+    return now - (least_too_much - 1) if least_too_much else None
 
 
 def _cut_down(found: Occupancy) -> tuple[Occupancy | None, str]:

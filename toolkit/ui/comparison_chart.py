@@ -4,18 +4,19 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from .charts import WIDTH
 from .style import BEST, FAILED, MEASURED, MODELLED, Layers, label, title
 
 _COLOURS = {"faster": BEST, "better": BEST, "slower": FAILED, "worse": FAILED, "no clear difference": MEASURED}
-_ROW_HEIGHT = 44
+_WIDTH, _ROW_HEIGHT = 380, 44  # which leaves room for the names and the captions on a page of 960 pixels
 _LEAST_REACH = 0.02  # of the axis to either side of 1, so that a hair's difference does not look large
 
 
 def _caption(row: pd.Series) -> str:
     if not row["ratio"] > 0:
         return row["verdict"]
-    value = f"{row[row['objective']]:.4g}" + (" µs" if row["objective"] == "time_us" else "")
+    figure = row[row["objective"]]
+    digits = f"{figure:,.0f}" if 1e3 <= figure < 1e7 else f"{figure:.4g}"
+    value = digits + (" µs" if row["objective"] == "time_us" else "")
     if row["verdict"] == "baseline":
         return f"baseline: {value}"
     return f"{row['verdict']}: {value}, {row['ratio']:.3f} times"
@@ -58,7 +59,7 @@ def comparison_chart(table: pd.DataFrame, heading: str = "") -> Layers:
         .encode(alt.X("ratio:Q", scale=scale, title=name)),
         rows.mark_rule(strokeWidth=3).encode(alt.X("low:Q", scale=scale, title=name), x2="high:Q"),
         rows.mark_point(filled=True, size=80, opacity=1).encode(alt.X("ratio:Q", scale=scale, title=name)),
-        rows.mark_text(align="left", dx=8).encode(x=alt.value(WIDTH), text="caption:N"),
+        rows.mark_text(align="left", dx=8).encode(x=alt.value(_WIDTH), text="caption:N"),
     ]
     caption = title(heading, table, "Bars: 99% intervals")
-    return alt.layer(*layers).properties(width=WIDTH, height=_ROW_HEIGHT * len(table), title=caption)
+    return alt.layer(*layers).properties(width=_WIDTH, height=_ROW_HEIGHT * len(table), title=caption)
