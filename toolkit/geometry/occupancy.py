@@ -222,7 +222,7 @@ def _smallest_cut(demand: Demand, field: str, limiter: str, blocks: int) -> int 
     """By how much `field` must fall before `limiter` allows `blocks`; None if no cut is enough."""
     now = getattr(demand, field)
 
-    def is_too_much(left: int) -> bool:
+    def is_too_much(left: Any) -> bool:
         return _solve(demand._replace(**{field: left})).limits.get(limiter, blocks) < blocks
 
     least_too_much = bisect_left(range(min(now, _MORE_THAN_FITS) + 1), True, key=is_too_much)
