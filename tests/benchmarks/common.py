@@ -35,7 +35,7 @@ def seconds(action):
 
 
 def seconds_to_show(widget, name, index):
-    """From a control's move to the widget's new message, or for a `Live` to its new chart."""
+    """From a control's move to the widget's last message, which follows its chart; or for a `Live` to its chart."""
     shown = []
     watched, trait = (widget.message, "value") if isinstance(widget, tk.Explorer) else (widget.chart, "state")
     watched.observe(note := lambda _: shown.append(time.perf_counter()), trait)
@@ -43,7 +43,7 @@ def seconds_to_show(widget, name, index):
     widget.controls[name].index = index
     widget.wait()
     watched.unobserve(note, trait)
-    return (shown or [time.perf_counter()])[0] - start
+    return (shown or [time.perf_counter()])[-1] - start
 
 
 def saxpy_data(n):

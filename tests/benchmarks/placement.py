@@ -100,12 +100,14 @@ def delay_of_the_picture():
         explorer, changes = tk.explore(saxpy(*saxpy_data(n)), block_size=[128, 256, 512], **knobs), []
         explorer.wait()
         explorer.chart.observe(lambda _, changes=changes: changes.append(time.perf_counter()), "state")
+        delays_ms = []
         for index in (0, 2) * 5:
             explorer.controls["block_size"].index = index
             explorer.wait()
-        delays_ms, row = np.diff(changes)[::2] * 1e3, explorer.history.iloc[-1]
+            delays_ms.append((changes[-1] - changes[-2]) * 1e3)
+        row = explorer.history.iloc[-1]
         what = f"from the time to the picture, for {row.blocks} blocks in {row.time_us:.0f} µs"
-        report(what, median(delays_ms), "ms", 50, worst=delays_ms.max())
+        report(what, median(delays_ms), "ms", 50, worst=max(delays_ms))
 
 
 def main():

@@ -4,7 +4,6 @@ import resource
 import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
@@ -17,25 +16,13 @@ from toolkit.results.store import save
 from toolkit.worker.handle import worker_for
 from toolkit.worker.kernel.runner import KernelRunner
 
-from .common import report, saxpy, saxpy_data, seconds
-
-
-def seconds_to_answer(widget, name, index):
-    """From a control's move to the widget's last message, which follows its chart."""
-    said = []
-    watched, trait = (widget.message, "value") if isinstance(widget, tk.Explorer) else (widget.chart, "state")
-    watched.observe(note := lambda _: said.append(time.perf_counter()), trait)
-    start = time.perf_counter()
-    widget.controls[name].index = index
-    widget.wait()
-    watched.unobserve(note, trait)
-    return (said or [time.perf_counter()])[-1] - start
+from .common import report, saxpy, saxpy_data, seconds, seconds_to_show
 
 
 def move_ms(widget, name, moves=40):
     widget.wait()
     indices = islice(cycle(range(len(widget.controls[name].options))), moves)
-    return median(seconds_to_answer(widget, name, index) for index in indices) * 1e3
+    return median(seconds_to_show(widget, name, index) for index in indices) * 1e3
 
 
 def with_a_large_store():
