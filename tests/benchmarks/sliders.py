@@ -54,7 +54,7 @@ def main():
         "scheduler": (tk.scheduler(), "vcores_per_wgp"),
         "OpenMP loop": (tk.openmp_loop(), "block_size"),
         "RCCL": (tk.rccl_reduce_copy(), "channels"),
-        "overhead": (tk.overhead(), "blocks_per_cu"),
+        "overhead": (tk.overhead(iterations=8448), "blocks_per_cu"),
         "hash look-ups": (tk.hash_lookups(), "blocks_per_cu"),
         "a small saxpy": (saxpy(*saxpy_data(777)), "block_size"),
         "a large saxpy": (saxpy(*saxpy_data(150_000_001 if on_gpu else 100_001)), "block_size"),
