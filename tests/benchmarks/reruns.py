@@ -11,13 +11,15 @@ from .common import installed, report
 
 RERUNS = 100
 # From 500 ms on, a move lands while the last one's picture is being drawn or sent.
-PAUSES_MS = {"before a picture is begun": range(200, 400, 10), "while one is drawn": range(520, 1120, 30)}
+PAUSES_MS = {"before a picture is begun": range(250, 450, 10), "while one is drawn": range(520, 1120, 30)}
 
 
 def repaints_ms(page, pauses_ms):
-    for number, pause_ms in enumerate(pauses_ms):
+    handle = slider(page, "blocks/CU")
+    for pause_ms in pauses_ms:
+        handle.press("ArrowLeft")
         page.wait_for_timeout(pause_ms)
-        yield slider(page, "blocks/CU").evaluate(REPAINT_MS, "ArrowRight" if number % 2 else "ArrowLeft")
+        yield handle.evaluate(REPAINT_MS, "ArrowRight")
 
 
 def main():
