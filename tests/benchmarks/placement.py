@@ -101,7 +101,7 @@ def delay_of_the_picture():
         explorer.wait()
         explorer.chart.observe(lambda _, changes=changes: changes.append(time.perf_counter()), "state")
         delays_ms = []
-        for index in (0, 2) * 5:
+        for index in (2, 0) * 5:
             explorer.controls["block_size"].index = index
             explorer.wait()
             delays_ms.append((changes[-1] - changes[-2]) * 1e3)
