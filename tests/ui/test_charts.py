@@ -1,5 +1,7 @@
+import json
 import re
 
+import altair as alt
 import pandas as pd
 import pytest
 
@@ -120,3 +122,11 @@ def test_lines_that_coincide_are_drawn_each_thinner_than_the_last_and_keep_their
     assert all(f">{name}<" in svg for name in names)
     widths = re.findall(r'line mark[^>]*stroke-width="([\d.]+)"', svg)
     assert list(map(float, widths)) == [6.5, 4, 1.5]
+
+
+def test_a_table_may_have_the_name_of_one_of_its_fields():
+    chart = alt.Chart(alt.NamedData("waves"), datasets={"waves": [{"waves": 3}]}).mark_bar().encode(x="waves:Q")
+    shown = tk.show(chart)
+    assert json.loads(shown.state["spec"])["encoding"]["x"]["field"] == "waves"
+    assert shown.datasets == {"waves": [{"waves": 3}]}
+    assert next(iter(tk.show(tk.curve(tk.recorded("reduction"), "blocks_per_cu")).datasets)).startswith("table")

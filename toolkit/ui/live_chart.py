@@ -1,6 +1,7 @@
 """An Altair chart as a widget that needs no network and updates in place."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import import_module
@@ -23,6 +24,7 @@ from .lasting.still import Output, Scene
 # Text takes the page's colour, so one chart suits the light theme and the dark.
 _TEXT = {"labelColor": "currentColor", "titleColor": "currentColor"}
 _FAINT = "rgba(128, 128, 128, 0.25)"
+_NAMED_BY_CONTENT = re.compile(r"data-[0-9a-f]{32}")
 _THEME = {
     "background": "transparent",
     "axis": {**_TEXT, "gridColor": _FAINT, "domainColor": "gray", "tickColor": "gray", "titleFontWeight": "normal"},
@@ -93,8 +95,9 @@ class LiveChart(Lasting, anywidget.AnyWidget):
         datasets = dict(named or {})
         # Altair names data by its content, which would make every update a new specification.
         for number, (name, rows) in enumerate(inline.items()):
-            text = text.replace(name, f"table{number}")
-            datasets[f"table{number}"] = rows
+            steady_name = f"table{number}" if _NAMED_BY_CONTENT.fullmatch(name) else name
+            text = text.replace(name, steady_name)
+            datasets[steady_name] = rows
         self.set_data(datasets, text)
 
     def _scene(self) -> Scene:
