@@ -51,7 +51,9 @@ def _limit(least_share: float, facts: Facts, figures: Figures) -> Cause | None:
     if not facts.limit_share >= least_share:
         return None
     whose = facts.limit if facts.limit.startswith("float") else f"{facts.limit}'s"
-    evidence = f"it runs at {facts.limit_share:.0%} of what this GPU can, so no launch can save more than the rest"
+    percent = round(100 * facts.limit_share)
+    saving = f"more than {100 - percent}% of the time" if percent < 100 else "much"
+    evidence = f"it runs at {percent}% of what this GPU can, so no other launch can save {saving}"
     return Cause(f"{facts.limit} limit", f"The {whose} limit: {evidence}.")
 
 
