@@ -148,8 +148,9 @@ class Slider(Control):
         return [self.slider, self.box]
 
     def _show(self) -> None:
-        with self.slider.hold_sync():
-            self.slider.max, self.slider.value = len(self.options) - 1, self.index
+        # In two messages. Given both at once, the page may take the value first, and hold it to the old end.
+        self.slider.max = len(self.options) - 1
+        self.slider.value = self.index
         self.box.value = self.options[self.index][0]
 
     def _place_for(self, value: Any) -> int:
