@@ -22,7 +22,7 @@ def rates_of(table, queue):
 )
 def test_the_vcore_count_is_the_shared_queues_and_the_reason_is_in_the_data(work, blames_the_queue):
     table = tk.recorded(f"scheduler-{work}", "H100")
-    shared, stealing, text = rates_of(table, "shared"), rates_of(table, "stealing"), tk.vcore_conclusion(table)
+    shared, stealing, text = rates_of(table, "shared"), rates_of(table, "stealing"), tk.conclusion(table)
     count = int(re.search(r"best at vcoresPerWgp (\d+)", text)[1])
     assert shared[count] == pytest.approx(shared.max(), rel=0.01)
     assert f"({132 * count:,} blocks)" in text
@@ -42,15 +42,15 @@ def test_the_vcore_count_is_the_shared_queues_and_the_reason_is_in_the_data(work
 )
 def test_the_vcore_conclusion_follows_another_gpus_times(time_of, words):
     table = tk.recorded("scheduler-saxpy", "H100")
-    assert words in tk.vcore_conclusion(table.assign(time_us=time_of(table.vcores_per_wgp.astype(float))))
+    assert words in tk.conclusion(table.assign(time_us=time_of(table.vcores_per_wgp.astype(float))))
 
 
 def test_the_vcore_conclusion_claims_no_more_than_was_swept():
     table = tk.recorded("scheduler-saxpy", "H100")
-    assert "sweep QUEUE='stealing' too" in tk.vcore_conclusion(table.query("QUEUE == 'shared'"))
-    assert "QUEUE='shared'" in tk.vcore_conclusion(table.query("QUEUE == 'stealing'"))
-    assert "at the most tried" in tk.vcore_conclusion(table.query("vcores_per_wgp <= 4"))
-    assert "emulated" in tk.vcore_conclusion(table.assign(backend="emulator"))
+    assert "sweep QUEUE='stealing' too" in tk.conclusion(table.query("QUEUE == 'shared'"))
+    assert "QUEUE='shared'" in tk.conclusion(table.query("QUEUE == 'stealing'"))
+    assert "at the most tried" in tk.conclusion(table.query("vcores_per_wgp <= 4"))
+    assert "emulated" in tk.conclusion(table.assign(backend="emulator"))
 
 
 def test_both_ways_to_confirm_a_count_run_as_written(tmp_path, monkeypatch):
@@ -97,7 +97,7 @@ def test_the_vcore_chart_refuses_what_it_cannot_answer(case, message):
 
 
 def ratios_at(grain):
-    rows = tk.sharing_ratios(tk.recorded("overhead", "H100"), grain)
+    rows = tk.sharing_chart(tk.recorded("overhead", "H100"), grain)[0].data
     return rows.pivot(index="blocks_per_cu", columns="SHARING", values="times_as_long")
 
 
@@ -117,7 +117,7 @@ def test_more_work_between_updates_makes_every_way_of_sharing_cost_less():
 def test_each_cost_is_that_of_the_launch_beside_it_and_free_means_within_5_percent(grain):
     table = tk.recorded("overhead", "H100")
     times = table.query(f"grain == {grain} and wave_size == 32").set_index(["SHARING", "blocks_per_cu"]).time_us
-    lines = tk.sharing_conclusion(table, grain).splitlines()[2:]
+    lines = tk.conclusion(table, grain=grain).splitlines()[2:]
     for sharing, line in zip(tk.overhead().knobs["SHARING"].values[1:], lines, strict=True):
         ratios = times[sharing] / times["none"]
         figures = re.findall(r"([\d,.]+) \(blocks/CU (\d+)\)", line)
@@ -129,11 +129,11 @@ def test_each_cost_is_that_of_the_launch_beside_it_and_free_means_within_5_perce
 def test_a_disturbed_time_is_in_no_ratio_and_a_missing_grain_is_refused():
     table = tk.recorded("overhead", "H100")
     is_disturbed = (table.SHARING == "spin_lock") | ((table.SHARING == "none") & (table.blocks_per_cu == 16))
-    text = tk.sharing_conclusion(table.assign(status=table.status.mask(is_disturbed, "disturbed")), 2)
+    text = tk.conclusion(table.assign(status=table.status.mask(is_disturbed, "disturbed")), grain=2)
     assert "The spin lock has no time" in text
     assert "blocks/CU 16" not in text
     with pytest.raises(ValueError, match="no row has grain=7: there are 2, 10, 13"):
-        tk.sharing_ratios(table, 7)
+        tk.sharing_chart(table, 7)
 
 
 @pytest.mark.emulator

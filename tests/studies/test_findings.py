@@ -10,11 +10,13 @@ import toolkit as tk
 def test_a_rule_of_one_block_scores_worst_though_few_of_its_launches_were_recorded(reading, shapes):
     table = tk.recorded("openmp", "H100")
     table = table[table["shape"].isin(shapes)]
-    scores = tk.openmp_scores(table, {"one block": lambda device, **loop: (1, 256)}, reading)
+    rules = {"one block": lambda device, **loop: (1, 256)}
+    scores = tk.rule_scores(table, rules, reading)
     assert set(scores.cases) == {7 * len(shapes)}
     assert scores.rules.iloc[-1] == "one block"
     assert scores.measured.tolist() == [7 * len(shapes)] * 5 + [len(shapes)]
-    assert f"with {len(shapes)} of {7 * len(shapes)} measured" in tk.score_chart(scores, table).data.words.iloc[-1]
+    words = tk.score_chart(table, rules, reading).data.words
+    assert f"with {len(shapes)} of {7 * len(shapes)} measured" in words.iloc[-1]
 
 
 def test_a_score_is_the_mean_loss_and_a_failed_choice_cannot_improve_it():
@@ -22,32 +24,32 @@ def test_a_score_is_the_mean_loss_and_a_failed_choice_cannot_improve_it():
     times_us = table.pivot(index="channels", columns="UNROLL", values="time_us")
     chosen_us = times_us[4].where(times_us.index <= 80, times_us[2])
     rule = tk.fit_rule(table, by="channels")
-    scores = tk.rccl_scores(table, {"fitted": rule}).set_index("rules")
+    scores = tk.rule_scores(table, {"fitted": rule}).set_index("rules")
     assert scores.loss["current"] == pytest.approx((chosen_us / times_us.min(axis=1) - 1).mean())
     assert scores.loss["fitted"] == pytest.approx(rule.loss)
     broken = table.assign(status=table.status.mask((table.UNROLL == 4) & (table.channels == 20), "wrong"))
-    after = tk.rccl_scores(broken).set_index("rules").loc["current"]
+    after = tk.rule_scores(broken).set_index("rules").loc["current"]
     assert (after.loss > scores.loss["current"], after.cases, after.measured) == (True, 9, 8)
 
 
 def test_a_gpu_with_two_native_wave_sizes_is_scored_at_its_usual_one():
     table = tk.recorded("rccl", "H100")
     rdna = table.assign(arch="gfx1100", wave_mode="native")
-    assert tk.rccl_scores(rdna).equals(tk.rccl_scores(table))
+    assert tk.rule_scores(rdna).equals(tk.rule_scores(table))
     assert len(tk.rccl_heat_map(rdna, 4096).layer[0].data) == 4 * 9
 
 
 def test_a_rule_for_fewer_cases_is_not_scored_beside_the_others():
     table = tk.recorded("openmp", "H100")
     with pytest.raises(ValueError, match="different numbers of cases"):
-        tk.openmp_scores(table, {"narrow": tk.fit_rule(table, shape="spmd")})
+        tk.rule_scores(table, {"narrow": tk.fit_rule(table, shape="spmd")})
 
 
 def test_the_figure_for_one_block_per_cu_is_of_such_a_launch():
     table = tk.recorded("openmp", "H100")
     loop = table.query("shape == 'large reduction' and items == 10**8")
     time_us = loop.query("blocks == 132 and block_size == 512").time_us.item()
-    text = tk.openmp_findings(table).partition("1 block/CU for a large reduction")[2].partition("The handling")[0]
+    text = tk.conclusion(table).partition("1 block/CU for a large reduction")[2].partition("The handling")[0]
     assert text.count(f"132 x 512 threads (1/CU): {time_us:.1f} µs, {time_us / loop.time_us.min() - 1:.0%} slower") == 2
     assert "native" not in text
 
@@ -56,7 +58,7 @@ def test_the_figure_for_one_block_per_cu_is_of_such_a_launch():
 def test_the_verdict_on_short_loops_follows_the_times(after_us, verdict):
     table = tk.recorded("openmp", "H100").query("shape == 'no-loop' and items == 10**4")
     table = table.assign(time_us=[after_us if size == 32 else 10.0 for size in table.block_size])
-    last = tk.openmp_findings(table).splitlines()[-1]
+    last = tk.conclusion(table).splitlines()[-1]
     assert "changes 1 of 1 launches" in last
     assert f"1 {verdict}" in last
 
@@ -65,11 +67,29 @@ def test_rccls_and_the_hash_tables_findings_follow_their_tables():
     table = tk.recorded("rccl", "H100")
     table = table.assign(time_us=table.UNROLL.map({1: 10.0, 2: 30.0, 4: 15.0, 8: 99.0}))
     expected = "96 channels: unroll 1 is best at 10.0 µs; 2 takes 30.0 µs (+200%), 4 takes 15.0 µs (+50%)"
-    assert tk.rccl_findings(table).count(expected) == 3
+    assert tk.conclusion(table).count(expected) == 3
     lookups, reads = tk.recorded("hash", "H100"), tk.recorded("random-reads", "H100")
-    text = tk.hash_findings(lookups.assign(billion_keys_per_s=10.0), reads.assign(billion_keys_per_s=40.0))
+    text = tk.conclusion(lookups.assign(billion_keys_per_s=10.0), reads.assign(billion_keys_per_s=40.0))
     assert text.startswith("Limit: 20,000,000 random reads of 320 MB, 40 billion")
     assert text.count("25% of that") == 6
+
+
+@pytest.mark.parametrize(
+    ("ask", "message"),
+    [
+        (lambda: tk.conclusion(tk.recorded("reduction")), "must be a sweep of openmp_sweep or .* its knobs are"),
+        (lambda: tk.conclusion(tk.recorded("hash")), "needs reads="),
+        (lambda: tk.conclusion(tk.recorded("rccl"), tk.recorded("random-reads")), "and no other"),
+        (lambda: tk.conclusion(tk.recorded("rccl").query("UNROLL == 3")), "no rows"),
+        (lambda: tk.conclusion("rccl"), "not str"),
+        (lambda: tk.rule_scores(tk.recorded("overhead")), "openmp_sweep or rccl_reduce_copy, but"),
+        (lambda: tk.rule_scores(tk.recorded("rccl"), reading="literal"), "reading"),
+        (lambda: tk.rule_scores(tk.recorded("rccl"), {"mine": max}), "what fit_rule returns"),
+    ],
+)
+def test_a_table_that_has_no_such_answer_is_refused(ask, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        ask()
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 
 import toolkit as tk
 from tests.lab import jupyter_lab, run_notebook, write_notebook
-from toolkit.ui.studies.timeline import MOST_BARS
+from toolkit.ui.charts.timeline import MOST_BARS
 from toolkit.ui.style import CURRENT
 
 ROW = pd.Series({"backend": "cuda", "device": "made up", "wave_mode": "native", "status": "ok", "checked": True})

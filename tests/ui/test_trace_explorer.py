@@ -8,8 +8,8 @@ import toolkit as tk
 from tests.lab import jupyter_lab, run_notebook
 from tests.readers import writers
 from tests.readers.writers import Launch
+from toolkit.ui.charts.kernel_names import short_names
 from toolkit.ui.traces import explorer
-from toolkit.ui.traces.names import short_names
 
 MARKUP = "<img src=x onerror=alert(1)> $x^2$"
 PADDING = "at::native::TensorInfo<float, int>, " * 6

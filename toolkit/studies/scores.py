@@ -21,6 +21,8 @@ def mean_losses(losses: pd.DataFrame, table: pd.DataFrame, fitted: Mapping[str, 
     assumed = losses["worst_loss"].clip(lower=_LEAST_UNMEASURED_LOSS)
     parts = [losses.assign(loss=losses["loss"].fillna(assumed), measured=losses["loss"].notna())]
     for name, rule in fitted.items():
+        if not isinstance(rule, Rule):
+            raise TypeError(f"the rule {name!r} must be what fit_rule returns, not a {type(rule).__name__}")
         scored = rule.score(table)
         parts.append(scored.assign(rules=name, measured=scored["value"].notna()))
     by_rule = pd.concat([part[["rules", "loss", "measured"]] for part in parts]).groupby("rules", sort=False)

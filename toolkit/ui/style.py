@@ -63,8 +63,8 @@ def label(name: str) -> str:
     return _LABELS.get(name, name.replace("_", " ") if name.islower() else name)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"
 
 
 def value_label(name: str, value: Any) -> str:

@@ -40,13 +40,8 @@ def lookup_lines(lookups: pd.DataFrame, reads: pd.DataFrame, table_keys: int, lo
         yield f"  {case}: {row['billion_keys_per_s'] / limit:.0%} of that, {_rate(row)}"
 
 
-def hash_findings(lookups: pd.DataFrame, reads: pd.DataFrame) -> str:
-    """How near look-ups in a sweep's largest table come to the rate of random reads, with each figure's launch.
-
-    Args:
-        lookups: A sweep of `hash_lookups`, such as `tk.study("hash")`.
-        reads: A sweep of `random_reads` on the same device, such as `tk.study("random-reads")`.
-    """
+def findings(lookups: pd.DataFrame, reads: pd.DataFrame) -> str:
+    """How near look-ups in the largest table come to the rate of random reads, with each figure's launch."""
     table_keys = int(lookups["table_keys"].max())
     lines = [limit_line(reads, table_keys)]
     for load_factor in sorted(lookups["load_factor"].unique()):

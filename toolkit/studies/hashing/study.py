@@ -20,8 +20,7 @@ from ...runtime.choice import select_backend
 from ...runtime.source.files import shipped
 from ...worker.data.config import Config
 from ...worker.data.values import Scratch
-from ..bounds import bounded, size_note, within
-from ..sizes import capped_for
+from ..sizes import bounded, capped_for, size_note, within
 from ..study import Exhibit, Study
 
 LAYOUT = BucketLayout(key_bytes=4, value_bytes=4, bucket_bytes=64, lanes=1)

@@ -21,26 +21,10 @@ _CONSTANTS = {
 }
 
 
-def openmp_scores(
-    table: pd.DataFrame, rules: Mapping[str, Rule | FittedRule] | None = None, reading: str = "native"
-) -> pd.DataFrame:
-    """Each rule set's mean `loss` over all of a sweep's loops, the best first: 0.25 is 25% slower than the best grid.
-
-    Every row covers the same `cases`, and `measured` counts those in which the rule's choice has a time. Any other
-    choice counts as the worst grid that has one, and as at least 100%.
-
-    Args:
-        table: An `openmp_sweep` of one device, such as `tk.study("openmp")`.
-        rules: Your own rules to score too, by name: functions as for `openmp_choices`, or what `fit_rule` returns.
-        reading: `"native"`, the default; or off AMD, `"literal"` or `"equal threads"`, as for `openmp_choices`.
-
-    Example:
-        >>> scores = tk.openmp_scores(tk.recorded("openmp"), {"one block": lambda device, **loop: (1, 256)})
-        >>> scores.rules.iloc[-1], set(scores.cases)
-        ('one block', {49})
-    """
-    fitted = {name: rule for name, rule in (rules or {}).items() if isinstance(rule, FittedRule)}
-    functions = {name: rule for name, rule in (rules or {}).items() if not isinstance(rule, FittedRule)}
+def scores(table: pd.DataFrame, rules: Mapping[str, Rule | FittedRule], reading: str) -> pd.DataFrame:
+    """Each rule set's mean loss over all of a sweep's loops."""
+    fitted = {name: rule for name, rule in rules.items() if isinstance(rule, FittedRule)}
+    functions = {name: rule for name, rule in rules.items() if not isinstance(rule, FittedRule)}
     losses = openmp_losses(table, functions)
     losses = losses[losses["reading"] == one_of("reading", reading, losses["reading"].unique().tolist())]
     return mean_losses(with_worst(losses, table, _CASE), table, fitted)
@@ -84,14 +68,8 @@ def _short_loops(losses: pd.DataFrame) -> Iterator[str]:
         )
 
 
-def openmp_findings(table: pd.DataFrame) -> str:
-    """What a sweep shows of AMD's three constants and of the handling of short loops, with each figure's launch.
-
-    On NVIDIA it leaves out the `native` reading, in which the runtime uses none of those constants.
-
-    Args:
-        table: An `openmp_sweep` of one device, such as `tk.study("openmp")`.
-    """
+def findings(table: pd.DataFrame) -> str:
+    """Off AMD it leaves out the `native` reading, in which the runtime uses none of AMD's constants."""
     device, losses = device_of(table), openmp_losses(table)
     if device.vendor != "amd":
         losses = losses[losses["reading"] != "native"]

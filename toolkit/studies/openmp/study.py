@@ -21,8 +21,7 @@ from ...results.rows import device_of
 from ...runtime.source.files import shipped
 from ...worker.data.config import Config
 from ...worker.data.values import Scratch
-from ..bounds import bounded, size_note
-from ..sizes import capped_for
+from ..sizes import bounded, capped_for, size_note
 from ..study import Exhibit, Study
 
 # Called with a device and, by keyword, mode, trip_count and reduction_bytes; it returns blocks and block size.
@@ -272,7 +271,7 @@ def openmp_sweep(
 def openmp_losses(table: pd.DataFrame, rules: Mapping[str, Rule] | None = None) -> pd.DataFrame:
     """Each rule's choice with its time, and its `loss`: 0.25 is 25% slower than the best grid for the same loop.
 
-    A choice that the sweep did not measure, or that failed, has no time and no loss, so leave means to `openmp_scores`.
+    A choice that the sweep did not measure, or that failed, has no time and no loss, so leave means to `rule_scores`.
     The best grid is `best_blocks` of `best_block_size` threads.
 
     Args:

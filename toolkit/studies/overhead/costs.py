@@ -1,4 +1,4 @@
-"""What sharing and tracing cost, each as a multiple of the time without."""
+"""Comparisons that time each way of sharing, or of tracing, in turn with none."""
 
 import pandas as pd
 
@@ -6,79 +6,12 @@ from ...experiment.judging.compare import compare
 from ...experiment.trace import TRACE_MODES
 from ...geometry.validate import one_of, whole
 from ...jobs.program import Program
-from ...results.problems import chosen
 from .study import GPU_SHARING, HOST_SHARING, host_threads, overhead, overhead_program
 
-_FREE = 1.05  # a cost within this multiple counts as none
 _SECONDS = 1  # for a comparison to go on narrowing its intervals, short enough for a slider
 # A comparison makes some 40 runs. This much is about a second of one CPU's time for each.
 _MOST_CALLS, _CALLS_AT_10, _LEAST_CALLS, _GOLDEN_RATIO = 5 * 10**8, 221, 25, 1.618
 _GPU_CAPACITY = 8192  # ample, since dropping a record would be cheaper than writing it
-_NOUNS = {
-    "atomic_per_worker": "An atomic for each worker",
-    "atomic_per_wave": "An atomic for each wave",
-    "atomic_per_iteration": "An atomic for each iteration",
-    "queue_lock": "The queue lock",
-    "spin_lock": "The spin lock",
-}
-
-
-def sharing_ratios(table: pd.DataFrame, grain: int) -> pd.DataFrame:
-    """The rows of one grain at the native wave size, with `times_as_long` as the same launch takes sharing nothing.
-
-    Args:
-        table: A sweep of `overhead` on one device that includes `SHARING="none"`, such as `tk.study("overhead")`.
-        grain: One of the table's grains.
-
-    Example:
-        >>> ratios = tk.sharing_ratios(tk.recorded("overhead", "H100"), grain=10)
-        >>> set(ratios.query("SHARING == 'none'").times_as_long)
-        {1.0}
-    """
-    rows = chosen(table, {"wave_mode": "native", "grain": grain})
-    times_us = rows["time_us"].where(rows["status"] == "ok")
-    unshared = chosen(rows.assign(time_us=times_us), {"SHARING": "none"})
-    baselines_us = unshared.groupby("blocks")["time_us"].median()
-    return rows.assign(times_as_long=times_us / rows["blocks"].map(baselines_us))
-
-
-def _multiple(ratio: float) -> str:
-    return f"{ratio:,.0f}" if ratio >= 10 else f"{ratio:.2f}"
-
-
-def _cost(rows: pd.DataFrame) -> str:
-    """Of one way of sharing, with the launches at both ends of its range."""
-    ordered = rows.sort_values("times_as_long")
-    ends = ordered.iloc[[0, -1]].to_dict("records")
-    least, most = (f"{_multiple(row['times_as_long'])} (blocks/CU {row['blocks_per_cu']})" for row in ends)
-    is_free = ordered["times_as_long"] <= _FREE
-    verdict = "is free" if is_free.all() else "costs at some grids" if is_free.any() else "costs at every grid"
-    return f"{verdict}: {least} to {most}."
-
-
-def sharing_conclusion(table: pd.DataFrame, grain: int) -> str:
-    """A line for each way of sharing: whether it is free at this grain, and its least and most cost over the grids.
-
-    Args:
-        table: As for `sharing_ratios`.
-        grain: One of the table's grains.
-
-    Example:
-        >>> tk.sharing_conclusion(tk.recorded("overhead", "H100"), grain=2).splitlines()[-1].partition(":")[0]
-        'The spin lock costs at every grid'
-    """
-    rows = sharing_ratios(table, grain).dropna(subset="times_as_long")
-    if (rows["backend"] == "emulator").all():
-        return "No time here is a GPU's, so they say nothing of what sharing costs on one."
-    each = rows["iterations_per_worker"]
-    lines = [
-        f"Grain {grain}, with {each.min():,.0f} to {each.max():,.0f} iterations for each worker.",
-        f"Times as long as sharing nothing, where free is within {_FREE - 1:.0%}:",
-    ]
-    for sharing, noun in _NOUNS.items():
-        own = rows[rows["SHARING"] == sharing]
-        lines.append(f"{noun} {_cost(own)}" if len(own) else f"{noun} has no time.")
-    return "\n".join(lines)
 
 
 def _host_program(n: int, threads: int, iterations: int, trace: str = "off") -> Program:

@@ -18,20 +18,11 @@ def as_rccl_launches(table: pd.DataFrame) -> pd.DataFrame:
     return chosen(in_own_waves(table), {"block_size": RCCL_BLOCK_SIZE})
 
 
-def rccl_scores(table: pd.DataFrame, rules: Mapping[str, Rule] | None = None) -> pd.DataFrame:
-    """Each rule version's mean `loss` over every message and count of channels, as `openmp_scores` gives it.
-
-    Args:
-        table: A sweep of `rccl_reduce_copy` on one device. Its rows of 256 threads in its own waves are used.
-        rules: Rules from `fit_rule` to score too, by name; none by default.
-
-    Example:
-        >>> set(tk.rccl_scores(tk.recorded("rccl")).cases)
-        {27}
-    """
+def scores(table: pd.DataFrame, rules: Mapping[str, Rule]) -> pd.DataFrame:
+    """Each rule version's mean loss over every message and count of channels."""
     table = as_rccl_launches(table)
     losses = pd.concat(rccl_losses(rows).assign(message_kib=kib) for kib, rows in table.groupby("message_kib"))
-    return mean_losses(with_worst(losses, table, ["message_kib", "channels"]), table, rules or {})
+    return mean_losses(with_worst(losses, table, ["message_kib", "channels"]), table, rules)
 
 
 def _against_best(times_us: pd.Series, unroll: int) -> str:
@@ -40,12 +31,8 @@ def _against_best(times_us: pd.Series, unroll: int) -> str:
     return f"{unroll} takes {times_us[unroll]:,.1f} µs (+{times_us[unroll] / times_us.min() - 1:.0%})"
 
 
-def rccl_findings(table: pd.DataFrame) -> str:
-    """For each message, what unrolling gains at the fewest and most channels, and what each threshold loses at 96.
-
-    Args:
-        table: A sweep of `rccl_reduce_copy` on one device. Its rows of 256 threads in its own waves are used.
-    """
+def findings(table: pd.DataFrame) -> str:
+    """For each message, what unrolling gains at the fewest and most channels, and what each threshold loses at 96."""
     lines = [
         f"Blocks of {RCCL_BLOCK_SIZE} threads. At 96 CUs, a threshold of 80 picks unroll 2, and one of 96 picks 4."
     ]

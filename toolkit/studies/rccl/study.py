@@ -18,8 +18,7 @@ from ...results.problems import require_one_problem
 from ...runtime.source.files import shipped
 from ...worker.data.config import Config
 from ...worker.data.values import Scratch
-from ..bounds import bounded, size_note
-from ..sizes import capped_for
+from ..sizes import bounded, capped_for, size_note
 from ..study import Exhibit, Study
 
 CHANNELS = [20, 24, 32, 38, 64, 76, 80, 96, 128]

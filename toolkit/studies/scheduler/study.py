@@ -6,17 +6,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ...experiment.trace import trace_buffer
-from ...geometry.hipthreads import DEFAULT_VCORES_PER_WGP, VARIABLE, hipthreads_vcores
+from ...geometry.hipthreads import DEFAULT_VCORES_PER_WGP, hipthreads_vcores
 from ...geometry.validate import one_of, whole
 from ...jobs.kernel.knob_rules import USUAL_VALUES
 from ...jobs.kernel.launches import Launch
 from ...jobs.kernel.workload import Workload
 from ...jobs.knobs import Knob, declare
-from ...results.ranking import best
-from ...results.rows import IMITATED_WAVE_MODES, device_of
 from ...runtime.emulator.backend import EMULATED_DEVICE
 from ...runtime.source.files import shipped, without_comments
 from ...worker.data.config import Config, Derived, value_for
@@ -198,77 +195,6 @@ def scheduler(
     as_recorded = n is None and not shape and queue_slots == UPSTREAM_QUEUE_SLOTS
     recording = f"scheduler-{work}" if as_recorded else None
     return SizedWorkload(source, **parts, expect=for_device("expect"), title=f"scheduler ({work})", recording=recording)
-
-
-def vcore_limits(table: pd.DataFrame) -> dict[str, int]:
-    """The values of `vcores_per_wgp` to mark on a sweep of the scheduler, by label, as `curve`'s `marks` takes them.
-
-    They are hipThreads' `default`, and where occupancy is known, the `residency limit` and the `clamped ceiling`.
-
-    Args:
-        table: A sweep of `scheduler` or `task_scheduler` on one device.
-
-    Example:
-        >>> tk.vcore_limits(tk.recorded("scheduler-saxpy", "H100"))
-        {'default': 16, 'residency limit': 32, 'clamped ceiling': 16}
-    """
-    device = device_of(table)
-    limits = {"default": DEFAULT_VCORES_PER_WGP}
-    imitated = table["wave_mode"].isin(IMITATED_WAVE_MODES)
-    per_cu = table.loc[~imitated, "resident_blocks_per_cu"].min()
-    if per_cu > 0:
-        resident = int(per_cu * device.count() // device.count(wgps=True))
-        most = hipthreads_vcores(device, "clamped", max_blocks_per_multiprocessor=resident, env={VARIABLE: "8192"})
-        limits |= {"residency limit": resident, "clamped ceiling": most.vcores // device.count(wgps=True)}
-    return limits
-
-
-def native_rows(table: pd.DataFrame, queue: str) -> pd.DataFrame:
-    """The good rows of one design of queue, at the device's own wave size."""
-    return table[(table["QUEUE"] == queue) & (table["wave_mode"] == "native") & (table["status"] == "ok")]
-
-
-def why_no_best(table: pd.DataFrame) -> str | None:
-    """Why a sweep names no best value for hipThreads' own queue, if it names none."""
-    if (table["backend"] == "emulator").all():
-        return "These times are emulated, so they name no best value."
-    if native_rows(table, "shared").empty:
-        return "No row is ok with hipThreads' own queue at the native wave size: sweep with QUEUE='shared'."
-    return None
-
-
-def vcore_advice(table: pd.DataFrame) -> str:
-    """The best vcoresPerWgp in a sweep of the scheduler, as a setting only where it is safe for the real library.
-
-    Only the shared queue, which is hipThreads' own, at the native wave size counts. A setting must also have been
-    measured just now on an AMD GPU, at or below the clamped rule's ceiling.
-
-    Args:
-        table: A sweep of `scheduler` or `task_scheduler` over `vcores_per_wgp`, on one device.
-    """
-    if reason := why_no_best(table):
-        return reason
-    faithful = native_rows(table, "shared")
-    limits = vcore_limits(table)
-    ceiling = limits.get("clamped ceiling", 0)
-    safe = faithful[faithful["vcores_per_wgp"] <= ceiling]
-    is_live_amd = (table["backend"] == "rocm").all() and "recorded" not in table
-    if is_live_amd and len(safe):
-        row = best(safe)
-        value = row["vcores_per_wgp"]
-        return (
-            f"export {VARIABLE}={value}  # or build with -DHIPTHREADS_DEFAULT_VCORES_PER_WGP={value}; measured on "
-            f"{row['device']} with the shared queue, up to the clamped ceiling of {ceiling}"
-        )
-    row = best(faithful)
-    most = int(min(row["vcores_per_wgp"], limits.get("residency limit", row["vcores_per_wgp"])))
-    steps = sorted({most, *(2**power for power in range(most.bit_length()))})
-    return (
-        f"The model's optimum on {row['device']} is {row['vcores_per_wgp']} vcores per WGP, with the shared queue.\n"
-        "That is no setting for hipThreads, which can hang where the model does not. To confirm it:\n"
-        "    app = tk.Program(['./your_app'])\n"
-        f"    tk.sweep(app, {VARIABLE}={steps}, timeout=30)"
-    )
 
 
 def _exhibit(work: str) -> Exhibit:

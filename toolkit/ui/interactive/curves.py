@@ -11,7 +11,7 @@ import altair as alt
 
 from ...results.ranking import Objective
 from ...results.rows import Row
-from ..placement_chart import SHORT_NUMBERS, Rows, caption, placement_parts
+from ..charts.placement import SHORT_NUMBERS, Rows, caption, placement_parts
 from ..style import BEST, CURRENT, FAILED, MEASURED, MODELLED, Layers, label, value_label
 
 # A value for each of an explorer's knobs, in their order.

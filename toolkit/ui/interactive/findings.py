@@ -6,7 +6,7 @@ from typing import Any
 
 from ...results.ranking import DisagreementError, Objective, leading
 from ...results.rows import Row, names_in, plain
-from ..placement_chart import LINE_LETTERS, Rows
+from ..charts.placement import LINE_LETTERS, Rows
 from ..style import NONE_IS_BEST, provenance_of
 from .curves import Point, curve_data, lane_data
 from .knob_controls import Control

@@ -9,7 +9,7 @@ from ...experiment.session import RunOptions
 from ...jobs.kernel.workload import Workload
 from ...jobs.knobs import Knobs
 from ...results.rows import Row
-from ..placement_chart import Rows, placement_data
+from ..charts.placement import Rows, placement_data
 from .curves import Point
 from .latest import LatestWins
 

@@ -1,1 +1,1 @@
-"""The charts of the scheduler and of traced runs."""
+"""The charts of the shipped studies, a module for each. One that comes with a caption is made for `live`."""

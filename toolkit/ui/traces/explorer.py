@@ -18,8 +18,9 @@ from ...readers.diagnosis.findings import Case
 from ...readers.files import FilePath
 from ...readers.traces import read_any
 from ...runtime.source.files import shipped
+from ..charts.diagnosis import VERDICT_COLOURS
+from ..charts.occupancy import launch_cliffs
 from ..live_chart import ChartBox, LiveChart
-from ..study_charts import VERDICT_COLOURS, launch_cliffs
 from . import words
 from .picked import Picked
 

@@ -10,15 +10,12 @@ from ...readers.diagnosis.figures import lds_noun
 from ...readers.diagnosis.findings import Case, percent
 from ...readers.launches import DYNAMIC, ROUNDED, STATIC, TUNER
 from ...results.rows import Row
-from ..study_charts import VERDICT_COLOURS
-from .names import short_names
+from ..charts.diagnosis import VERDICT_COLOURS
+from ..charts.kernel_names import short_names
+from ..style import counted
 
 MOST_ROWS = 1000
 MOST_SAVED_ROWS = 10
-
-
-def _count(number: int, noun: str, plural: str = "") -> str:
-    return f"1 {noun}" if number == 1 else f"{number:,} {plural or noun + 's'}"
 
 
 def _duration(time_us: float) -> str:
@@ -32,7 +29,7 @@ def contents(launches: pd.DataFrame, kind: str) -> str:
     """What a file is, and how much is in it."""
     if (launches["profiler"] == TUNER).all():
         return f"It is {kind}, of which only the fastest configuration is judged."
-    amount = f"{_count(len(launches), 'launch', 'launches')} of {_count(launches['kernel'].nunique(), 'kernel')}"
+    amount = f"{counted(len(launches), 'launch', 'launches')} of {counted(launches['kernel'].nunique(), 'kernel')}"
     if launches["time_us"].isna().all():
         return f"It is {kind}, with {amount}. It has no times, so kernels are ranked by launches."
     return f"It is {kind}, with {amount} and {_duration(launches['time_us'].sum())} of recorded kernel time."
@@ -83,11 +80,11 @@ def ranked_rows(diagnosis: pd.DataFrame) -> list[dict[str, Any]]:
 
 def _launch(row: Row, case: Case) -> str:
     """The figures that the kernel is judged by."""
-    blocks = _count(row["blocks"], "block") if "blocks" in row else "blocks"
-    parts = [f"{blocks} of {_count(row['block_size'], 'thread')}"]
+    blocks = counted(row["blocks"], "block") if "blocks" in row else "blocks"
+    parts = [f"{blocks} of {counted(row['block_size'], 'thread')}"]
     registers = case.figures.registers
     if registers.most == registers.least:
-        parts.append(_count(registers.least, "register"))
+        parts.append(counted(registers.least, "register"))
         if registers.least == 2 * row.get("registers", 0) and not row.get("agprs"):
             parts[-1] += f" (this profiler halved them, to {row['registers']})"
     elif registers.least:
@@ -96,14 +93,14 @@ def _launch(row: Row, case: Case) -> str:
         kind = row.get("shared_bytes_are")
         about = "about " if kind == ROUNDED else ""
         part = f"{kind} " if kind in (STATIC, DYNAMIC) else ""
-        parts.append(f"{about}{_count(row['shared_bytes'], 'byte')} of {part}{lds_noun(case.device)}")
+        parts.append(f"{about}{counted(row['shared_bytes'], 'byte')} of {part}{lds_noun(case.device)}")
     return ", ".join(parts)
 
 
 def details(row: Row, case: Case | None) -> list[tuple[str, list[str]]]:
     """Headings, each with its lines. One with nothing to say is left out."""
     row = known(row)
-    total = "the fastest configuration" if row["profiler"] == TUNER else _count(row["launches"], "launch", "launches")
+    total = "the fastest configuration" if row["profiler"] == TUNER else counted(row["launches"], "launch", "launches")
     if "time_us" in row:
         total += f", taking {_duration(row['time_us'])}"
     launch = [total]

@@ -7,8 +7,8 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from ..experiment.placing.picture import Picture
-from .style import MEASURED, counted
+from ...experiment.placing.picture import Picture
+from ..style import MEASURED, counted
 
 Rows = list[dict[str, Any]]
 LINE_LETTERS = 110

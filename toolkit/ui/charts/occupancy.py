@@ -1,42 +1,31 @@
-"""Charts for one question each: occupancy cliffs, OpenMP grids and diagnoses."""
+"""Modelled occupancy: its cliffs as each resource varies, and what each block size does to it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import altair as alt
-import numpy as np
 import pandas as pd
 
-from ..geometry.catalogue import spec
-from ..geometry.device import DeviceSpec, has_wgps
-from ..geometry.occupancy import Occupancy, occupancy
-from ..geometry.targets import agpr_file, most_shared_bytes
-from ..readers.diagnose import NOTHING_FOUND, SOMETHING_TO_TRY, UNKNOWN
-from ..readers.diagnosis.figures import as_register_keywords, lds_noun
-from ..readers.diagnosis.findings import Case
-from ..results.problems import chosen
-from ..results.rows import device_of
-from ..studies.openmp.study import Rule, openmp_choices
-from .charts import HEIGHT, heat_map
-from .style import (
-    BEST,
+from ...geometry.catalogue import spec
+from ...geometry.device import DeviceSpec, has_wgps
+from ...geometry.occupancy import Occupancy, occupancy, suggest_block_size
+from ...geometry.targets import MAX_BLOCK_SIZE, agpr_file, most_shared_bytes
+from ...readers.diagnosis.figures import as_register_keywords, lds_noun
+from ...readers.diagnosis.findings import Case
+from ..style import (
     CURRENT,
-    FAILED,
-    MODELLED,
     Layers,
     counted,
     label,
-    nested_widths,
     series_colour,
 )
-from .traces.names import short_names
+from .tables import curve
 
-MOST_KERNELS = 20
+_SIMDS = 4  # of a CDNA CU, a WGP and an SM alike
 _CLIFF_RANGES = {
     "block_size": range(32, 1025, 32),
     "registers": range(4, 257, 4),
 }
-VERDICT_COLOURS = {SOMETHING_TO_TRY: FAILED, NOTHING_FOUND: BEST, UNKNOWN: MODELLED}
 
 
 def _cliff_rows(device: DeviceSpec, kernel: dict[str, Any]) -> list[tuple[str, str, int, float, bool]]:
@@ -139,79 +128,47 @@ def occupancy_chart(
     return _cliffs(rows, "occupancy (modelled)", has_legend=True), "\n".join(captions)
 
 
-def openmp_grid_chart(
-    device: DeviceSpec | str, shape: str = "spmd", rules: Mapping[str, Rule] | None = None
-) -> alt.HConcatChart:
-    """A chart of each rule set's blocks and block size, for loops of 100 to 10**8 iterations. It needs no GPU.
+def _waves_per_simd(found: Occupancy) -> float:
+    return found.waves_per_unit / _SIMDS
+
+
+def block_size_chart(
+    device: DeviceSpec | str, registers: int, agprs: int = 0, shared_bytes: int = 0
+) -> tuple[Layers, str]:
+    """A chart of a kernel's modelled waves per SIMD at each block size, and a caption with the size that holds most.
+
+    On AMD the compiler's own figure is drawn too. `live` takes the pair as it is.
 
     Args:
-        device: An AMD or NVIDIA GPU: a `DeviceSpec` with a CU count, or a product's name.
-        shape: The kind of kernel, one of `OPENMP_SHAPES`; `"spmd"` by default.
-        rules: Your own rules to draw as well, by name, as for `openmp_choices`; none by default.
+        device: A `DeviceSpec`, a product such as `"MI300X"`, or a target such as `"gfx942"`.
+        registers: Registers per lane; on AMD, VGPRs.
+        agprs: Accumulator registers per lane, which only CDNA has; 0 by default.
+        shared_bytes: LDS per block, in bytes, whatever the block's size; 0 by default.
+
+    Example:
+        >>> chart, caption = tk.block_size_chart("MI300X", registers=72)
+        >>> caption
+        'Blocks of 256 threads hold the most: 7 waves per SIMD, in 7 blocks per CU (88% occupancy).'
     """
-    evenly_spaced = np.geomspace(100, 1e8, 61).astype(int).tolist()
-    items = sorted({*evenly_spaced, 9000, 9001})  # rocm-before has a cliff between those two
-    choices = openmp_choices(device, items, [shape], rules)
-    data = choices.loc[choices["reading"] == "native", ["rules", "items", "blocks", "block_size"]]
-    x = alt.X("items:Q", title=label("items")).scale(type="log").axis(format="~s", tickCount=7)
-    lines = alt.Chart(data, width=270, height=HEIGHT).mark_line(tooltip=True)
-    colour = series_colour("rules", data["rules"]).legend(orient="bottom")
-    lines = lines.encode(x, colour, nested_widths("rules", data["rules"]))
+    gpu = spec(device)
 
-    def panel(name: str, base: int) -> alt.Chart:
-        return lines.encode(alt.Y(f"{name}:Q", title=label(name)).scale(type="log", base=base))
+    def at(block_size: int) -> Occupancy:
+        return occupancy(gpu, block_size, registers, agprs=agprs, shared_bytes=shared_bytes)
 
-    heading = alt.Title(f"{shape} on {spec(device).name}", subtitle="Modelled; rocm-merged is inferred")
-    return alt.hconcat(panel("blocks", base=10), panel("block_size", base=2), title=heading)
-
-
-def _with_blocks_per_cu(grids: pd.DataFrame, device: DeviceSpec) -> pd.DataFrame:
-    """To three figures, since the values become an axis's labels."""
-    exact = grids["blocks"] / device.count()
-    return grids.assign(blocks_per_cu=exact.map("{:.3g}".format).astype(float))
-
-
-def openmp_heat_map(
-    table: pd.DataFrame, shape: str, items: int, reading: str = "native", rules: Mapping[str, Rule] | None = None
-) -> Layers:
-    """One loop's times over blocks/CU and block size, with the best outlined in green and each rule's choice in orange.
-
-    Args:
-        table: An `openmp_sweep` of one device, such as `tk.study("openmp")`.
-        shape: The kind of kernel to show, which is a value of the table's `shape`.
-        items: The loop's length in iterations, which is a value of the table's `items`.
-        reading: Whose choices to outline: `"native"`, the default, for the device's own rules; or off AMD,
-            `"literal"` or `"equal threads"` for AMD's rules with waves of 32 or 64.
-        rules: Your own rules to outline as well, by name, as for `openmp_choices`; none by default.
-    """
-    device, loop = device_of(table), chosen(table, {"shape": shape, "items": items})
-    choices = openmp_choices(device, [items], [shape], rules)
-    picks = _with_blocks_per_cu(choices[choices["reading"] == reading], device)
-    cells = _with_blocks_per_cu(loop, device).drop_duplicates(["blocks_per_cu", "block_size"])
-    return heat_map(cells, "blocks_per_cu", "block_size", picks=picks, heading=f"{shape}, {items:,} iterations")
-
-
-def diagnosis_chart(diagnosis: pd.DataFrame) -> Layers:
-    """A chart of the 20 kernels that took longest, each with its first finding. With no times, it counts launches.
-
-    A kernel with no finding is green, or grey if the file records too little to tell.
-
-    Args:
-        diagnosis: A table from `diagnose`, in the order in which that gives it.
-    """
-    top = diagnosis.head(MOST_KERNELS)[["kernel", "time_us", "launches", "verdict", "findings", "advice", "unknown"]]
-    amount = "time_us" if top["time_us"].notna().any() else "launches"
-    data = top.assign(
-        name=[f"{rank}. {name}" for rank, name in enumerate(short_names(top["kernel"]), 1)],
-        finding=[str(text).partition(";")[0] for text in top["findings"]],
+    rows = []
+    for size in range(64, MAX_BLOCK_SIZE + 1, 64):
+        found = at(size)
+        if found.compiler_waves_per_simd is not None:
+            rows.append((size, "the compiler says", float(found.compiler_waves_per_simd)))
+        rows.append((size, "whole blocks give", _waves_per_simd(found)))
+    data = pd.DataFrame(rows, columns=["block_size", "waves", "waves_per_simd"])
+    chart = curve(data, "block_size", "waves_per_simd", "waves", heading=f"Modelled for {gpu.name}")
+    size = suggest_block_size(gpu, registers, agprs=agprs, shared_bytes=shared_bytes)
+    if not size:
+        limiters = " and ".join(at(gpu.wave_size).limiters).replace("_", " ")
+        return chart, f"No block can launch: even one wave asks for too much in {limiters}."
+    found = at(size)
+    return chart, (
+        f"Blocks of {size} threads hold the most: {_waves_per_simd(found):g} waves per SIMD, "
+        f"in {counted(found.blocks_per_unit, 'block')} per {found.unit} ({found.fraction:.0%} occupancy)."
     )
-    details = ["kernel:N", "findings:N", "advice:N", "unknown:N"]
-    base = alt.Chart(data).encode(alt.Y("name:N", sort=None, title=None).axis(labelLimit=420), tooltip=details)
-    colour = alt.Color("verdict:N", title=None).scale(
-        domain=list(VERDICT_COLOURS), range=list(VERDICT_COLOURS.values())
-    )
-    bars = base.mark_bar().encode(alt.X(f"{amount}:Q", title=f"total {label(amount)}"), colour.legend(orient="bottom"))
-    words = base.mark_text(align="left").encode(x=alt.value(306), text="finding:N")
-    devices = ", ".join(diagnosis["modelled_for"].unique())
-    heading = alt.Title("Where the time goes", subtitle=f"Recorded in the file; findings modelled for {devices}")
-    return alt.layer(bars, words).properties(width=300, height=alt.Step(24), title=heading)

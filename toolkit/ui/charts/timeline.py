@@ -7,8 +7,8 @@ import pandas as pd
 from ...experiment.region_trace import RegionTrace
 from ...geometry.validate import whole
 from ...results.ranking import knobs_of
-from ..charts import WIDTH
 from ..style import CURRENT, FAILED, MEASURED, MODELLED, SERIES, counted, label, provenance_of, value_label, wrapped
+from .tables import WIDTH
 
 MOST_BARS = 4000  # beyond which zooming is no longer smooth
 NOT_RECORDED = "not recorded"

@@ -8,12 +8,12 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from ..geometry.validate import near_misses, one_of
-from ..results.problems import each_problem, separating_columns
-from ..results.ranking import DisagreementError, Objective, leading, ranked, rows_to_rank
-from ..results.rows import knob_names
-from ..studies.figures import three_figures
-from .style import (
+from ...geometry.validate import near_misses, one_of
+from ...results.problems import each_problem, separating_columns
+from ...results.ranking import DisagreementError, Objective, leading, ranked, rows_to_rank
+from ...results.rows import knob_names
+from ...studies.figures import three_figures
+from ..style import (
     BEST,
     CURRENT,
     FAILED,

@@ -13,9 +13,9 @@ from ...studies.figures import three_figures
 from ...studies.own_waves import in_own_waves
 from ...studies.rccl.findings import RCCL_BLOCK_SIZE, as_rccl_launches
 from ...studies.rccl.study import rccl_losses
-from ..charts import heat_map
+from ..charts.bars import labelled_bars
+from ..charts.tables import heat_map
 from ..style import BEST, MEASURED, Layers, title
-from .bars import labelled_bars
 
 _VERSIONS = {
     "before": "RCCL before pull request 1302, which unrolls by 4 up to 80 CUs and by 2 above",

@@ -4,7 +4,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from .style import BEST, FAILED, MEASURED, MODELLED, Layers, label, title
+from ..style import BEST, FAILED, MEASURED, MODELLED, Layers, label, title
 
 _COLOURS = {"faster": BEST, "better": BEST, "slower": FAILED, "worse": FAILED, "no clear difference": MEASURED}
 _WIDTH, _ROW_HEIGHT = 380, 44  # which leaves room for the names and the captions on a page of 960 pixels

@@ -1,26 +1,31 @@
 """Rules' scores as a chart."""
 
-import altair as alt
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
+from ...studies.findings import rule_scores
+from ...studies.own_waves import in_own_waves
+from ..charts.bars import labelled_bars
 from ..style import MEASURED, MODELLED, Layers, counted, title
-from .bars import labelled_bars
 
 _ASSUMED = "Grey: a choice that has no time counts as the worst that has one, and as at least 100%"
 
 
-def score_chart(scores: pd.DataFrame, table: pd.DataFrame) -> Layers:
+def score_chart(table: pd.DataFrame, rules: Mapping[str, Any] | None = None, reading: str = "native") -> Layers:
     """A bar for each rule's mean loss, with the number of cases that it covers.
 
     Args:
-        scores: As from `openmp_scores` or `rccl_scores`.
-        table: The sweep that was scored, which says where the times come from.
+        table: As for `rule_scores`.
+        rules: As for `rule_scores`.
+        reading: As for `rule_scores`.
 
     Example:
-        >>> table = tk.recorded("rccl").query("wave_mode == 'native'")
-        >>> chart = tk.score_chart(tk.rccl_scores(table), table)
+        >>> chart = tk.score_chart(tk.recorded("rccl"))
     """
+    scores = rule_scores(table, rules, reading)
     is_whole = scores["measured"] == scores["cases"]
     data = pd.DataFrame(
         {
@@ -34,5 +39,5 @@ def score_chart(scores: pd.DataFrame, table: pd.DataFrame) -> Layers:
         }
     )
     notes = [] if is_whole.all() else [_ASSUMED]
-    heading: alt.Title = title(f"Mean loss over the same {counted(scores['cases'].max(), 'case')}", table, *notes)
+    heading = title(f"Mean loss over the same {counted(scores['cases'].max(), 'case')}", in_own_waves(table), *notes)
     return labelled_bars(data, "slower than the best by", heading, ",~%")

@@ -5,7 +5,7 @@ import pandas as pd
 from ...geometry.device import DeviceSpec
 from ...geometry.hipthreads import VARIABLE, VcorePool, hipthreads_vcores
 from ...geometry.validate import whole
-from ..charts import curve
+from ..charts.tables import curve
 from ..style import Layers
 
 # What hipThreads' authors report that the occupancy API says of their scheduler's kernel.

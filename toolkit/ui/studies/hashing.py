@@ -9,12 +9,12 @@ from ...arrays.inputs import Array
 from ...geometry.validate import whole
 from ...results.problems import chosen
 from ...runtime.choice import select_backend
-from ...studies.bounds import within
 from ...studies.figures import three_figures
 from ...studies.hashing.findings import limit_line, lookup_lines
 from ...studies.hashing.study import LEAST_LOAD, distinct_keys
 from ...studies.own_waves import in_own_waves
-from ..charts import curve
+from ...studies.sizes import within
+from ..charts.tables import curve
 from ..style import Layers, counted
 
 _MOST_KEYS, _MOST_SMALL_KEYS = 5 * 10**7, 200_000
