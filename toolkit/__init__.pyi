@@ -94,8 +94,8 @@ from .ui.charts.rule import rule_chart as rule_chart
 from .ui.charts.tables import curve as curve
 from .ui.charts.tables import heat_map as heat_map
 from .ui.charts.timeline import timeline as timeline
-from .ui.explorer import Explorer as Explorer
-from .ui.explorer import explore as explore
+from .ui.explore import explore as explore
+from .ui.interactive.explorer import Explorer as Explorer
 from .ui.live import Live as Live
 from .ui.live import live as live
 from .ui.live_chart import LiveChart as LiveChart

@@ -1,9 +1,11 @@
 """From a slider's change to the widget's new state, for each study; cold start; memory over 1,000 moves."""
 
+import os
 import resource
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
@@ -16,7 +18,12 @@ from toolkit.results.store import save
 from toolkit.worker.handle import worker_for
 from toolkit.worker.kernel.runner import KernelRunner
 
-from .common import report, saxpy, saxpy_data, seconds, seconds_to_show
+from .common import report, saxpy, saxpy_data, seconds_to_show
+
+FIRST_LINES = {
+    "an explorer's first checked row and picture": "tk.explore(tk.reduction()).wait()",
+    "a modelled chart": "tk.show(tk.occupancy_chart(['MI300X'], 256, 72)[0])",
+}
 
 
 def move_ms(widget, name, moves=40):
@@ -40,15 +47,26 @@ def resident_mb(pid):
         return int(statm.read().split()[1]) * resource.getpagesize() / 1e6
 
 
+def seconds_to_answer(line, cache):
+    """From starting Python until it has run one line. What it then takes to exit, nobody waits for."""
+    command = [sys.executable, "-c", f"import toolkit as tk; {line}; print(flush=True)"]
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"TOOLKIT_CACHE": cache}) as process:
+        assert process.stdout.readline()
+        return time.perf_counter() - start
+
+
+def first_charts():
+    for what, line in FIRST_LINES.items():
+        with tempfile.TemporaryDirectory() as cache:
+            empty_s, *warm_s = (seconds_to_answer(line, cache) for _ in range(6))
+        report(f"a new process to {what}", median(warm_s), "s", 2, least=min(warm_s), with_an_empty_cache=empty_s)
+
+
 def main():
     on_gpu = tk.device().vendor != "emulator"
     print(f"on {tk.device().name}")
-    script = "import toolkit as tk; tk.explore(tk.reduction()).wait()"
-    report(
-        "a new process to its first chart",
-        seconds(partial(subprocess.run, [sys.executable, "-c", script], check=True)),
-        "s",
-    )
+    first_charts()
     jobs = {
         "reduction": (tk.reduction(), "blocks_per_cu"),
         "scheduler": (tk.scheduler(), "vcores_per_wgp"),

@@ -1,10 +1,12 @@
 import html
+import json
 import re
 import threading
 import time
 import uuid
 from pathlib import Path
 
+import altair as alt
 import nbformat
 import numpy as np
 import pytest
@@ -282,7 +284,7 @@ def test_the_lower_picture_names_its_unit(saxpy):
 def test_a_shown_placement_keeps_its_fields(saxpy):
     chart = tk.show(tk.placement_chart(tk.placement(saxpy(), blocks=3)))
     assert '"field": "waves"' in chart.state["spec"]
-    assert any("waves" in row for rows in chart.datasets.values() for row in rows)
+    assert '{"time_us": 0.0, "waves": ' in chart.state["spec"]
 
 
 def test_the_failure_that_the_notebook_suggests_is_wrong_and_its_typed_tile_right():
@@ -291,3 +293,13 @@ def test_the_failure_that_the_notebook_suggests_is_wrong_and_its_typed_tile_righ
     for mode, status in ("nearest", "ok"), ("wrap", "wrong"):
         exec(cells[1].source.replace("nearest", mode), names := {})
         assert tk.measure(names["job"], TILE=24).status == status
+
+
+@pytest.mark.parametrize("n", [None, 1000])
+def test_the_charts_that_are_written_without_altair_meet_its_schema(n):
+    explorer = tk.explore(tk.reduction(n))
+    explorer.wait()
+    chart = alt.VConcatChart.from_dict(json.loads(explorer.chart.state["spec"]))
+    assert set(re.findall(r'"name": "(\w+)"', chart.to_json())) == set(explorer.chart.datasets)
+    placed = tk.placement_chart(tk.placement(tk.reduction(1000), blocks=3))
+    assert "3 blocks ran" in (placed | placed).to_json()

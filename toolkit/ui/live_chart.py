@@ -35,6 +35,11 @@ _THEME = {
 }
 
 
+def themed(spec: dict[str, Any]) -> str:
+    """A Vega-Lite specification as JSON text, in the page's colours."""
+    return json.dumps({"$schema": alt.SCHEMA_URL, **spec, "config": _THEME | spec.get("config", {})})
+
+
 def bundle() -> str:
     """Vega, as a JavaScript module. Making it takes a second, so it is kept on disk."""
     name = f"vega-embed-{alt.SCHEMA_VERSION.rpartition('.')[0]}.js"
@@ -80,19 +85,17 @@ class LiveChart(Lasting, anywidget.AnyWidget):
         """
         self.state = {"spec": spec or self.state["spec"], "datasets": json.dumps(datasets, allow_nan=False)}
 
-    def set_chart(self, chart: alt.TopLevelMixin, named: Mapping[str, Any] | None = None) -> None:
+    def set_chart(self, chart: alt.TopLevelMixin) -> None:
         """Show another chart. If only its data is new, the view is updated and not built again.
 
         Args:
             chart: Any Altair chart.
-            named: The rows of each `alt.NamedData` that it uses, by name; none by default.
         """
         with alt.data_transformers.disable_max_rows():
             spec = chart.to_dict(validate=False)
         inline = spec.pop("datasets", {})
-        spec["config"] = _THEME | spec.get("config", {})
-        text = json.dumps(spec)
-        datasets = dict(named or {})
+        text = themed(spec)
+        datasets = {}
         # Altair names data by its content, which would make every update a new specification.
         for number, (name, rows) in enumerate(inline.items()):
             steady_name = f"table{number}" if _NAMED_BY_CONTENT.fullmatch(name) else name

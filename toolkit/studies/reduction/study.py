@@ -31,7 +31,7 @@ def reduction(n: int | None = None) -> Workload:
         "reduce_sum",
         args={
             "total": Scratch(1),
-            "x": lambda c: np.random.default_rng(0).choice(_ADDENDS, c.size),
+            "x": lambda c: _ADDENDS[np.random.default_rng(0).integers(0, _ADDENDS.size, c.size, np.int32)],
             "n": lambda c: c.size,
             "partials": lambda c: Scratch(c.blocks, np.uint64),
         },

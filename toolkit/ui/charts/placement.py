@@ -1,6 +1,9 @@
-"""Where a launch's blocks ran: the waves in flight over time, and each CU's share."""
+"""Where a launch's blocks ran: the waves in flight over time, and each CU's share.
 
-from collections.abc import Callable
+The explorer shows this too, so it is plain Vega-Lite, as that chart is.
+"""
+
+import json
 from textwrap import wrap
 from typing import Any
 
@@ -11,17 +14,28 @@ from ...experiment.placing.picture import Picture
 from ..style import MEASURED, counted
 
 Rows = list[dict[str, Any]]
+Spec = dict[str, Any]  # of Vega-Lite, or a part of one
 LINE_LETTERS = 110
 # For an axis's labels: 150k in place of 150,000.
 SHORT_NUMBERS = "abs(datum.value) >= 1e4 ? format(datum.value, '~s') : datum.label"
+_TEXT = {"field": "text", "type": "nominal"}
+_SIZE = {"width": 300, "height": 120}
 
 
-def caption(data: Any, lines: int = 1) -> alt.Chart:
+def quantity(field: str, **more: Any) -> Spec:
+    return {"field": field, "type": "quantitative", **more}
+
+
+def layer(table: str, mark: Spec, **encoding: Any) -> Spec:
+    """One kind of mark, for the rows of the table of this name."""
+    return {"data": {"name": table}, "mark": mark, "encoding": encoding}
+
+
+def caption(table: str, lines: int = 1) -> Spec:
     """For rows that have a `text`."""
-    text = alt.Chart(data).mark_text(align="left", fontSize=12, lineBreak="\n", baseline="top", lineHeight=15)
-    return text.encode(text="text:N", x=alt.value(0), y=alt.value(0)).properties(
-        height=15 * lines, view=alt.ViewBackground(stroke=None)
-    )
+    mark = {"type": "text", "align": "left", "fontSize": 12, "lineBreak": "\n", "baseline": "top", "lineHeight": 15}
+    text = layer(table, mark, text=_TEXT, x={"value": 0}, y={"value": 0})
+    return text | {"height": 15 * lines, "view": {"stroke": None}}
 
 
 def _summary(picture: Picture) -> str:
@@ -51,45 +65,43 @@ def placement_data(picture: Picture | None, instead: str = "") -> dict[str, Rows
     }
 
 
-def placement_parts(unit: str, table: Callable[[str], Any] = alt.NamedData) -> list[Any]:
-    """The caption and the two charts, given each `table` of `placement_data` by its name."""
-    size = {"width": 300, "height": 120}
-    waves = alt.Y("waves:Q", title="waves in flight", axis=alt.Axis(tickCount=4))
-    time = alt.X("time_us:Q", title="time from the first block's start (µs)", scale=alt.Scale(nice=False))
-    most = alt.Chart(table("most_waves")).encode(y=waves)
-    over_time = alt.layer(
-        alt.Chart(table("waves"))
-        .mark_area(color=MEASURED, interpolate="step-after")
-        .encode(
-            x=time.axis(tickCount=5, labelExpr=SHORT_NUMBERS, labelSeparation=6),
-            y=waves,
-            tooltip=["time_us:Q", "waves:Q"],
-        ),
-        most.mark_rule(color="currentColor", strokeDash=[2, 2]),
-        most.mark_text(align="right", baseline="bottom", dy=-2, fontSize=10).encode(
-            x=alt.value(size["width"]), text="text:N"
-        ),
+def _over_time() -> Spec:
+    waves = quantity("waves", title="waves in flight", axis={"tickCount": 4})
+    time = quantity(
+        "time_us",
+        title="time from the first block's start (µs)",
+        scale={"nice": False},
+        axis={"tickCount": 5, "labelExpr": SHORT_NUMBERS, "labelSeparation": 6},
     )
-    each_cu = (
-        alt.Chart(table("cus"))
-        .transform_calculate(left="datum.cu - 0.5", right="datum.cu + 0.5")
-        .mark_rect(color=MEASURED)
-        .encode(
-            x=alt.X(
-                "left:Q", title=unit, scale=alt.Scale(nice=False), axis=alt.Axis(grid=False, tickMinStep=1, format="d")
-            ),
-            x2="right:Q",
-            y=alt.Y("busy:Q", title="share of the time in use", scale=alt.Scale(domain=[0, 1])).axis(
-                format="%", tickCount=4
-            ),
-            y2=alt.datum(0),
-            tooltip=[alt.Tooltip("cu:Q", title=unit), "blocks:Q", alt.Tooltip("busy:Q", format=".0%", title="in use")],
-        )
-    )
-    return [
-        caption(table("placement"), lines=3),
-        alt.hconcat(over_time.properties(**size), each_cu.properties(**size)),
+    area = {"type": "area", "color": MEASURED, "interpolate": "step-after"}
+    limit = {"type": "rule", "color": "currentColor", "strokeDash": [2, 2]}
+    limit_label = {"type": "text", "align": "right", "baseline": "bottom", "dy": -2, "fontSize": 10}
+    layers = [
+        layer("waves", area, x=time, y=waves, tooltip=[quantity("time_us"), quantity("waves")]),
+        layer("most_waves", limit, y=waves),
+        layer("most_waves", limit_label, x={"value": _SIZE["width"]}, y=waves, text=_TEXT),
     ]
+    return {"layer": layers, **_SIZE}
+
+
+def _each_cu(unit: str) -> Spec:
+    percent = {"format": "%", "tickCount": 4}
+    bars = layer(
+        "cus",
+        {"type": "rect", "color": MEASURED},
+        x=quantity("left", title=unit, scale={"nice": False}, axis={"grid": False, "tickMinStep": 1, "format": "d"}),
+        x2={"field": "right"},
+        y=quantity("busy", title="share of the time in use", scale={"domain": [0, 1]}, axis=percent),
+        y2={"datum": 0},
+        tooltip=[quantity("cu", title=unit), quantity("blocks"), quantity("busy", format=".0%", title="in use")],
+    )
+    edges = [{"calculate": "datum.cu - 0.5", "as": "left"}, {"calculate": "datum.cu + 0.5", "as": "right"}]
+    return {**bars, "transform": edges, **_SIZE}
+
+
+def placement_parts(unit: str) -> list[Spec]:
+    """The caption and the two charts, which name the tables of `placement_data`."""
+    return [caption("placement", lines=3), {"hconcat": [_over_time(), _each_cu(unit)]}]
 
 
 def placement_chart(blocks: pd.DataFrame) -> alt.VConcatChart:
@@ -107,4 +119,10 @@ def placement_chart(blocks: pd.DataFrame) -> alt.VConcatChart:
         raise ValueError("placement_chart takes the whole table that tk.placement gave")
     picture = Picture(*(blocks.attrs[name] for name in Picture._fields))
     tables = placement_data(picture)
-    return alt.vconcat(*placement_parts(picture.unit, lambda name: {"values": tables[name]}), spacing=8)
+
+    def with_rows(part: Spec) -> Spec:
+        """In place of a table's name, so that the chart can be joined to others."""
+        return {"values": tables[part["name"]]} if part.keys() == {"name"} else part
+
+    parts = json.loads(json.dumps(placement_parts(picture.unit)), object_hook=with_rows)
+    return alt.VConcatChart.from_dict({"vconcat": parts, "spacing": 8})

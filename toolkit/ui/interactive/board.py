@@ -11,7 +11,7 @@ from ...jobs.kernel.workload import Workload
 from ...jobs.knobs import Knobs
 from ...results.rows import Row
 from ...results.store import recorded_rows
-from ..live_chart import LiveChart
+from ..live_chart import LiveChart, themed
 from ..style import label
 from .curves import explorer_chart
 from .findings import Findings
@@ -31,6 +31,7 @@ class Board:
         if is_emulated:
             self._y_title = f"{'recorded' if self.findings.recorded else 'emulated'} {self._y_title}"
         self._axes: tuple[Any, ...] = ()  # that the chart's specification was made for
+        self._spec = ""
         self._drawing = threading.RLock()
         self.draw()
 
@@ -50,11 +51,10 @@ class Board:
             data = self.findings.datasets() | (self.pane.data(self.findings.current) if self.pane else {})
             labels = {name: [text for text, _ in each.options] for name, each in self._controls.items()}
             unit = self.pane.unit if self.pane else None
-            if self._axes == (labels, unit):
-                self._chart.set_data(data)
-            else:
+            if self._axes != (labels, unit):
                 self._axes = labels, unit
-                self._chart.set_chart(explorer_chart(labels, self._y_title, bool(self.findings.recorded), unit), data)
+                self._spec = themed(explorer_chart(labels, self._y_title, bool(self.findings.recorded), unit))
+            self._chart.set_data(data, self._spec)
 
     def add(self, config: Knobs, row: Row) -> None:
         with self._drawing:

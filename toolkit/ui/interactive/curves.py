@@ -1,18 +1,17 @@
 """The explorer's chart: a curve through the current point for each knob, and where the blocks ran.
 
-The specification is made once. Each move only makes new rows for it, which is what keeps a slider quick.
+Each move only makes new rows for it, which is what keeps a slider quick. A typed number changes the specification too,
+so that is plain Vega-Lite: Altair takes a third of a second to build it.
 """
 
 from collections.abc import Iterator, Mapping
 from math import ceil, isnan
 from typing import Any
 
-import altair as alt
-
 from ...results.ranking import Objective
 from ...results.rows import Row
-from ..charts.placement import SHORT_NUMBERS, Rows, caption, placement_parts
-from ..style import BEST, CURRENT, FAILED, MEASURED, MODELLED, Layers, label, value_label
+from ..charts.placement import SHORT_NUMBERS, Rows, Spec, caption, layer, placement_parts, quantity
+from ..style import BEST, CURRENT, FAILED, MEASURED, MODELLED, label, value_label
 
 # A value for each of an explorer's knobs, in their order.
 Point = tuple[Any, ...]
@@ -37,44 +36,50 @@ _WIDTH_PX, _Y_AXIS_PX, _LETTER_PX, _SLANTED_LABEL_PX = 750, 70, 6, 12
 _LANE_PX = -11  # above the frame, where no mark can be read as a time
 
 
-def _x_axis(labels: list[str], width_px: int) -> alt.Axis:
+def _x_axis(labels: list[str], width_px: int) -> Spec:
     """Labels slant if they would touch, and are thinned if they still would."""
     step_px = width_px / len(labels)
     if (max(map(len, labels)) + 1) * _LETTER_PX <= step_px:
-        return alt.Axis(labelAngle=0)
+        return {"labelAngle": 0}
     every = ceil(_SLANTED_LABEL_PX / step_px)
-    return alt.Axis(labelAngle=-60, labelLimit=110, labelOverlap=False, values=labels[::every])
+    return {"labelAngle": -60, "labelLimit": 110, "labelOverlap": False, "values": labels[::every]}
 
 
-def _curve(number: int, name: str, labels: list[str], y_title: str, width_px: int, is_recorded: bool) -> Layers:
-    x = alt.X("x:O", title=label(name), scale=alt.Scale(domain=labels), axis=_x_axis(labels, width_px))
-    y = alt.Y("y:Q", title=y_title, axis=alt.Axis(labelExpr=SHORT_NUMBERS))
+def _only(condition: str, marks: Spec) -> Spec:
+    return marks | {"transform": [{"filter": condition}]}
+
+
+def _curve(number: int, name: str, labels: list[str], y_title: str, width_px: int, is_recorded: bool) -> Spec:
+    x = {"field": "x", "type": "ordinal", "title": label(name), "scale": {"domain": labels}}
+    x["axis"] = _x_axis(labels, width_px)
+    y = quantity("y", title=y_title, axis={"labelExpr": SHORT_NUMBERS})
     roles = _RECORDED_ROLES if is_recorded else _OWN_ROLES
     colours, shapes = zip(*roles.values(), strict=True)
-    legend = alt.Legend(orient="bottom", title=None)
-    marks: dict[str, Any] = {
-        "color": alt.Color("role:N", scale=alt.Scale(domain=list(roles), range=colours), legend=legend),
-        "shape": alt.Shape("role:N", scale=alt.Scale(domain=list(roles), range=shapes), legend=legend),
-        "size": alt.when(alt.datum.is_current).then(alt.value(150)).otherwise(alt.value(55)),
-        "tooltip": "text:N",
+    role = {"field": "role", "type": "nominal", "legend": {"orient": "bottom", "title": None}}
+    by_role = {
+        "color": role | {"scale": {"domain": list(roles), "range": colours}},
+        "shape": role | {"scale": {"domain": list(roles), "range": shapes}},
+        "size": {"condition": {"test": "datum.is_current", "value": 150}, "value": 55},
+        "tooltip": {"field": "text", "type": "nominal"},
     }
-    base = alt.Chart(alt.NamedData(f"knob{number}")).encode(x=x)
-    timed = base.transform_filter("datum.y != null")
-    untimed = alt.Chart(alt.NamedData(f"runs{number}")) if is_recorded else base.transform_filter("datum.y == null")
-    current = alt.Chart(alt.NamedData("current")).transform_filter(alt.datum.knob == number)
-    return alt.layer(
-        current.mark_rule(color=CURRENT, opacity=0.25, strokeWidth=8).encode(x=x),
-        alt.Chart(alt.NamedData("best")).mark_rule(color=BEST, strokeDash=[5, 3]).encode(y=y),
-        timed.mark_line(color=colours[0]).encode(y=y),
-        timed.mark_point(filled=True, opacity=1).encode(y=y, **marks),
-        timed.mark_rule(color="currentColor").encode(y=alt.Y("low:Q", title=y_title), y2="high:Q"),
-        untimed.mark_point(filled=True, opacity=1).encode(x=x, y=alt.value(_LANE_PX), **marks),
-    ).properties(width=width_px, height=160)
+    rows, point = f"knob{number}", {"type": "point", "filled": True, "opacity": 1}
+    current = layer("current", {"type": "rule", "color": CURRENT, "opacity": 0.25, "strokeWidth": 8}, x=x)
+    best = layer("best", {"type": "rule", "color": BEST, "strokeDash": [5, 3]}, y=y)
+    line = layer(rows, {"type": "line", "color": colours[0]}, x=x, y=y)
+    points = layer(rows, point, x=x, y=y, **by_role)
+    ends = {"y": quantity("low", title=y_title), "y2": {"field": "high"}}
+    spreads = layer(rows, {"type": "rule", "color": "currentColor"}, x=x, **ends)
+    lane = layer(f"runs{number}" if is_recorded else rows, point, x=x, y={"value": _LANE_PX}, **by_role)
+    layers = [
+        _only(f"datum.knob == {number}", current),
+        best,
+        *(_only("datum.y != null", timed) for timed in (line, points, spreads)),
+        _only("datum.y == null", lane),
+    ]
+    return {"layer": layers, "width": width_px, "height": 160}
 
 
-def explorer_chart(
-    labels: Mapping[str, list[str]], y_title: str, is_recorded: bool, unit: str | None
-) -> alt.VConcatChart:
+def explorer_chart(labels: Mapping[str, list[str]], y_title: str, is_recorded: bool, unit: str | None) -> Spec:
     """`unit` is what the blocks run on, for the lower picture. With None there is none."""
     columns = 2 if len(labels) == 4 else min(len(labels), 3)
     width_px = _WIDTH_PX // columns - _Y_AXIS_PX
@@ -82,9 +87,12 @@ def explorer_chart(
         _curve(number, name, values, y_title, width_px, is_recorded)
         for number, (name, values) in enumerate(labels.items())
     ]
-    parts: list[Any] = [caption(alt.NamedData("origin")), alt.concat(*curves, columns=columns)]
     placement = placement_parts(unit) if unit else []
-    return alt.vconcat(*parts, *placement, spacing=8).resolve_scale(color="independent", shape="independent")
+    return {
+        "vconcat": [caption("origin"), {"concat": curves, "columns": columns}, *placement],
+        "spacing": 8,
+        "resolve": {"scale": {"color": "independent", "shape": "independent"}},
+    }
 
 
 def _on_curves(names: list[str], rows: Mapping[Point, Row], current: Point) -> Iterator[tuple[int, Row, Row]]:

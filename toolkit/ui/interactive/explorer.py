@@ -10,26 +10,25 @@ from typing import Any
 import ipywidgets as widgets
 import pandas as pd
 
-from ..experiment.session import RunOptions, Session
-from ..experiment.space import axes_of
-from ..experiment.sweep import USUAL_BUDGET
-from ..geometry.device import DeviceSpec, has_wgps
-from ..geometry.validate import whole
-from ..jobs.job import Job
-from ..jobs.kernel.knob_rules import USUAL_VALUES
-from ..jobs.kernel.workload import Workload
-from ..jobs.knobs import Knob, declare
-from ..results.rows import to_table
-from ..results.store import StorePath, save
-from ..runtime.errors import Infeasible
-from ..runtime.waves import dispatch
-from ..worker.machine import Machine
-from ..worker.sampling import PRECISION_US
-from .interactive.board import Board
-from .interactive.driver import Driver
-from .interactive.knob_controls import control, require_no_refusal, values_of
-from .interactive.messages import error_paragraph, paragraph
-from .live_chart import ChartBox, LiveChart
+from ...experiment.session import RunOptions, Session
+from ...experiment.space import axes_of
+from ...experiment.sweep import USUAL_BUDGET
+from ...geometry.device import DeviceSpec, has_wgps
+from ...geometry.validate import whole
+from ...jobs.job import Job
+from ...jobs.kernel.knob_rules import USUAL_VALUES
+from ...jobs.kernel.workload import Workload
+from ...jobs.knobs import Knob, declare
+from ...results.rows import to_table
+from ...results.store import StorePath, save
+from ...runtime.errors import Infeasible
+from ...runtime.waves import dispatch
+from ...worker.machine import Machine
+from ..live_chart import ChartBox, LiveChart
+from .board import Board
+from .driver import Driver
+from .knob_controls import control, require_no_refusal, values_of
+from .messages import error_paragraph, paragraph
 
 
 def _knobs_to_show(job: Job, given: Mapping[str, Any], machine: Machine) -> dict[str, Knob]:
@@ -71,7 +70,7 @@ class Explorer(ChartBox):
     """The controls and chart that `explore` gives.
 
     Args:
-        job: What to run.
+        first: A session of the job to run, which tells what it runs on.
         knobs: Those that `explore` was given.
         options: The rest of what it was given.
 
@@ -81,8 +80,8 @@ class Explorer(ChartBox):
         chart: The `LiveChart`.
     """
 
-    def __init__(self, job: Job, knobs: Mapping[str, Any], options: RunOptions) -> None:
-        first = Session(job, options)
+    def __init__(self, first: Session, knobs: Mapping[str, Any], options: RunOptions) -> None:
+        job = first.job
         self._job, self._device = job, first.machine.device
         self._knobs = _knobs_to_show(job, knobs, first.machine)
         if not self._knobs:
@@ -193,37 +192,3 @@ class Explorer(ChartBox):
         if hasattr(self, "_driver"):  # ipywidgets also closes one that was never finished
             self._driver.close()
         super().close()
-
-
-def explore(
-    job: Job,
-    /,
-    *,
-    timeout: float | None = None,
-    cache: str = "warm",
-    precision_us: float = PRECISION_US,
-    store: StorePath | None = None,
-    client: Any = None,
-    energy: bool = False,
-    **knobs: Any,
-) -> Explorer:
-    """Controls for a job's knobs. Each move reruns, checks and times the job, and updates a chart.
-
-    Args:
-        job: A `Workload`, a `Function` or a `Program`.
-        timeout: Seconds for a kernel's launches, without compiling (10 by default), or for a call or a run (60).
-        cache: `"warm"`, the default, or `"cold"` to flush the GPU's caches before each sample.
-        precision_us: The standard error to sample down to; 0.05 by default, which above 5 µs means 1%.
-        store: A file that each row is saved in as it finishes, and whose rows are reused.
-        client: A Dask client to run on.
-        energy: Whether to add `joules`, `watts` and the clocks, which takes 1 to 3 s a move; False by default.
-        **knobs: A list or a `Knob` for each knob to add, or to give other values.
-
-    Example:
-        >>> explorer = tk.explore(tk.reduction(1000), block_size=[64, 128])
-        >>> explorer.controls["block_size"].value = 64
-        >>> explorer.wait()
-        >>> explorer.history.block_size.tolist()[-1]
-        64
-    """
-    return Explorer(job, knobs, RunOptions(timeout, cache, precision_us, store, client, energy))
