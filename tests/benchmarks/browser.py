@@ -1,4 +1,4 @@
-"""From a key press on a slider to the repainted chart, in real JupyterLab, with the kernel's own time left out."""
+"""In real JupyterLab: the first chart, and from a key press to the repainted chart, less the kernel's own time."""
 
 import shutil
 import tempfile
@@ -7,7 +7,7 @@ from statistics import median
 import toolkit as tk
 from tests.lab import jupyter_lab, run_notebook, slider
 
-from .common import installed, report
+from .common import installed, report, seconds
 
 # To the last repaint, since a slow run is also drawn as it starts.
 REPAINT_MS = """(handle, key) => new Promise(done => {
@@ -28,6 +28,8 @@ def main():
     kernel_ms = (rows.time_us * (rows.samples + 1)).mean() / 1e3
     with tempfile.TemporaryDirectory() as folder, jupyter_lab(folder) as (page, server):
         run_notebook(page, server, "01-tour.ipynb")
+        first_chart_s = seconds(page.locator(".toolkit-chart svg").first.wait_for)
+        report("Run All in a new kernel, to the first chart on the page", first_chart_s, "s")
         (handle := slider(page, "blocks/CU")).scroll_into_view_if_needed()
         page.wait_for_function("window.jupyterapp.shell.currentWidget.sessionContext.session.kernel.status === 'idle'")
         page.wait_for_timeout(3000)

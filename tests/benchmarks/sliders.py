@@ -18,7 +18,7 @@ from toolkit.results.store import save
 from toolkit.worker.handle import worker_for
 from toolkit.worker.kernel.runner import KernelRunner
 
-from .common import report, saxpy, saxpy_data, seconds_to_show
+from .common import report, saxpy, saxpy_data, seconds, seconds_to_show
 
 FIRST_LINES = {
     "an explorer's first checked row and picture": "tk.explore(tk.reduction()).wait()",
@@ -86,6 +86,9 @@ def main():
     report("occupancy slider", move_ms(cliffs, "registers"), "ms")
     explorer = tk.explore(jobs["reduction"][0])
     move_ms(explorer, "blocks_per_cu")
+    control = explorer.controls["blocks_per_cu"]
+    typed_ms = [1e3 * seconds(lambda n=n: (control.move_to(n), explorer.wait())) for n in (5, 7, 9, 11, 13)]
+    report("a typed number, to its picture", median(typed_ms), "ms")
     processes = ("self", worker_for(KernelRunner)._process.pid)
     before = sum(map(resident_mb, processes))
     move_ms(explorer, "blocks_per_cu", 1000)

@@ -86,7 +86,7 @@ def test_the_vcore_chart_answers_for_any_cu_count(case, plain, clamped):
     ("case", "message"),
     [
         (("gfx942", 0), "compute_units=0"),
-        (("gfx942", 304, 10**6), "limit of 8192"),
+        (("gfx942", 304, 10**6), "limit of 8,192"),
         (("gfx942", 304, 16, 0), "resident_blocks=0"),
         (("gfx90a", 104), "give resident_blocks"),
     ],
@@ -158,7 +158,7 @@ def test_tracing_has_a_cost_only_where_it_was_measured(on, sharing):
     [
         ((30, 2, 50_000), "too long"),
         ((10**6, 1, 1), "too long"),
-        ((2, 5000, 1), "limit of 4096"),
+        ((2, 5000, 1), "limit of 4,096"),
         ((2, 2, 0), "iterations=0"),
     ],
 )

@@ -303,3 +303,11 @@ def test_the_charts_that_are_written_without_altair_meet_its_schema(n):
     assert set(re.findall(r'"name": "(\w+)"', chart.to_json())) == set(explorer.chart.datasets)
     placed = tk.placement_chart(tk.placement(tk.reduction(1000), blocks=3))
     assert "3 blocks ran" in (placed | placed).to_json()
+
+
+def test_the_best_time_is_not_ruled_across_other_problems():
+    explorer = tk.explore(tk.openmp_loop(), items=[1000, 100_000])
+    explorer.wait()
+    curves = json.loads(explorer.chart.state["spec"])["vconcat"][1]["concat"]
+    unruled = [name for name, curve in zip(explorer.controls, curves, strict=True) if '"false"' in json.dumps(curve)]
+    assert unruled == ["items"]

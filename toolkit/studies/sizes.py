@@ -43,10 +43,10 @@ def _is_within(value: Any, most: int) -> bool:
     return isinstance(value, int) and 1 <= value <= most
 
 
-def within(name: str, value: Any, most: int) -> int:
-    """`value`, if it is a whole number from 1 to `most`."""
-    if whole(name, value, 1) > most:
-        raise ValueError(f"{name}={value} is too large: it must be at most {most:,}")
+def within(name: str, value: Any, most: int, least: int = 1) -> int:
+    """`value`, if it is a whole number from `least` to `most`."""
+    if whole(name, value, least) > most:
+        raise ValueError(f"{name}={value} is above the limit of {most:,}")
     return int(value)
 
 

@@ -79,6 +79,10 @@ def value_label(name: str, value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) and abs(value) >= 10**5 else str(value)
 
 
+def setting_text(config: Mapping[str, Any]) -> str:
+    return ", ".join(f"{label(name)} {value_label(name, value)}" for name, value in config.items())
+
+
 def provenance_of(rows: Iterable[Mapping[str, Any]]) -> list[str]:
     """Where numbers come from, and what to bear in mind, as the lines of a chart's subtitle."""
     origins, cautions = dict[str, None](), dict[str, None]()

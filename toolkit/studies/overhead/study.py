@@ -17,7 +17,7 @@ from ...runtime.compilers.host import build
 from ...runtime.source.files import shipped
 from ...worker.data.config import Config
 from ...worker.data.values import Scratch
-from ..sizes import SizedWorkload, size_by_device
+from ..sizes import SizedWorkload, size_by_device, within
 from ..study import Exhibit, Study
 
 GPU_SHARING: list[str] = [
@@ -51,18 +51,10 @@ def expected_total(n: int, iterations: int) -> int:
     return sum(count * value for count, value in zip(counts.tolist(), fibonacci[n:], strict=True))
 
 
-def _grain(n: int, most: int) -> int:
-    if whole("n", n) > most:
-        raise ValueError(f"n={n} is above the limit of {most}")
-    return int(n)
-
-
 def host_threads(given: int | None) -> int:
     if given is None:
         return min(16, len(os.sched_getaffinity(0)))
-    if whole("threads", given, 1) > _MOST_THREADS:
-        raise ValueError(f"threads={given} is above the limit of {_MOST_THREADS}")
-    return int(given)
+    return within("threads", given, _MOST_THREADS)
 
 
 def overhead(n: int = 10, iterations: int | None = None) -> Workload:
@@ -97,7 +89,7 @@ def overhead(n: int = 10, iterations: int | None = None) -> Workload:
             "lines": lambda c: 1 << c.blocks.bit_length(),
             "lock": lambda c: Scratch(32 * (1 + c.lines), np.uint32),
             "trace_buffer": trace_buffer(lambda c: c.blocks),
-            "n": lambda c: _grain(c.grain, _MOST_GPU_GRAIN),
+            "n": lambda c: within("grain", c.grain, _MOST_GPU_GRAIN, least=0),
             "iterations": lambda c: c.size,
         },
         size=size_by_device(iterations, full=2**20, small=2**13),
@@ -106,7 +98,7 @@ def overhead(n: int = 10, iterations: int | None = None) -> Workload:
         knobs={
             "blocks_per_cu": Knob([1, 2, 4, 8, 16], 4),
             "SHARING": Knob(GPU_SHARING, "atomic_per_iteration"),
-            "grain": Knob(sorted({2, 10, 13, _grain(n, _MOST_GPU_GRAIN)}), n, macro=False),
+            "grain": Knob(sorted({2, 10, 13, within("n", n, _MOST_GPU_GRAIN, least=0)}), n, macro=False),
             "wave_size": USUAL_VALUES["wave_size"],
         },
         title="parallel overhead",
@@ -126,7 +118,7 @@ def overhead_program(n: int = 10, threads: int | None = None, iterations: int = 
         trace: The mode of `tk.trace` to build it for: `"regions"`, `"samples"`, or `"off"`, the default.
     """
     threads = host_threads(threads)
-    total = expected_total(_grain(n, _MOST_HOST_GRAIN), threads * whole("iterations", iterations, 1))
+    total = expected_total(within("n", n, _MOST_HOST_GRAIN, least=0), threads * whole("iterations", iterations, 1))
     headers = "".join(
         map(shipped, ("runtime/headers/clock.h", "runtime/headers/trace.h", "studies/overhead/overhead.h"))
     )

@@ -8,6 +8,7 @@ from ..style import BEST, FAILED, MEASURED, MODELLED, Layers, label, title
 
 _COLOURS = {"faster": BEST, "better": BEST, "slower": FAILED, "worse": FAILED, "no clear difference": MEASURED}
 _WIDTH, _ROW_HEIGHT = 380, 44  # which leaves room for the names and the captions on a page of 960 pixels
+_HOW_TO_READ = "Bars: 99% intervals. Ratios are taken round by round, so with noise they are not those of the figures"
 _LEAST_REACH = 0.02  # of the axis to either side of 1, so that a hair's difference does not look large
 
 
@@ -61,5 +62,6 @@ def comparison_chart(table: pd.DataFrame, heading: str = "") -> Layers:
         rows.mark_point(filled=True, size=80, opacity=1).encode(alt.X("ratio:Q", scale=scale, title=name)),
         rows.mark_text(align="left", dx=8).encode(x=alt.value(_WIDTH), text="caption:N"),
     ]
-    caption = title(heading, table, "Bars: 99% intervals")
+    notes = [_HOW_TO_READ] if known.size else []
+    caption = title(heading, table, *notes)
     return alt.layer(*layers).properties(width=_WIDTH, height=_ROW_HEIGHT * len(table), title=caption)

@@ -1,7 +1,8 @@
 """Modelled occupancy: its cliffs as each resource varies, and what each block size does to it."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import altair as alt
 import pandas as pd
@@ -22,22 +23,28 @@ from ..style import (
 from .tables import curve
 
 _SIMDS = 4  # of a CDNA CU, a WGP and an SM alike
-_CLIFF_RANGES = {
-    "block_size": range(32, 1025, 32),
-    "registers": range(4, 257, 4),
-}
+_BLOCK_SIZES = range(32, MAX_BLOCK_SIZE + 1, 32)
+# A device, a resource, an amount of it, the occupancy with that much, and whether that is the kernel's own amount.
+_CliffRow = tuple[str, str, int, float, bool]
 
 
-def _cliff_rows(device: DeviceSpec, kernel: dict[str, Any]) -> list[tuple[str, str, int, float, bool]]:
-    """The occupancy as each resource varies alone, and whether each value is the kernel's own."""
-    rows = []
-    lds_sizes = range(0, most_shared_bytes(device.arch) + 1, 512)
-    for name, values in (_CLIFF_RANGES | {"shared_bytes": lds_sizes}).items():
-        for value in sorted({*values, kernel[name]}):
-            varied = kernel | {name: value}
-            fraction = occupancy(device, **varied).fraction
-            rows.append((device.name, label(name), value, fraction, value == kernel[name]))
-    return rows
+class _Resource(NamedTuple):
+    """What one panel varies. `keywords` gives `occupancy`'s for an amount."""
+
+    title: str
+    own: int
+    amounts: range
+    keywords: Callable[[int], dict[str, Any]]
+
+
+def _by_keyword(name: str, kernel: dict[str, Any], amounts: range) -> _Resource:
+    return _Resource(label(name), kernel[name], amounts, lambda amount: {name: amount})
+
+
+def _cliff_rows(device: DeviceSpec, kernel: dict[str, Any], resources: list[_Resource]) -> Iterator[_CliffRow]:
+    for title, own, amounts, keywords in resources:
+        for amount in sorted({*amounts, own}):
+            yield device.name, title, amount, occupancy(device, **kernel | keywords(amount)).fraction, amount == own
 
 
 def _caption(device: DeviceSpec, found: Occupancy) -> str:
@@ -54,7 +61,7 @@ def _caption(device: DeviceSpec, found: Occupancy) -> str:
     return f"{device.name}, waves of {found.demand.wave_size}: {residency}. Next step: {found.next_step}."
 
 
-def _cliffs(rows: list[tuple[str, str, int, float, bool]], y_title: str, has_legend: bool) -> alt.FacetChart:
+def _cliffs(rows: list[_CliffRow], y_title: str, has_legend: bool) -> alt.FacetChart:
     data = pd.DataFrame(rows, columns=["device", "resource", "value", "occupancy", "current"])
     colour = series_colour("device", data["device"])
     base = alt.Chart(width=190, height=200).encode(
@@ -72,30 +79,19 @@ def _cliffs(rows: list[tuple[str, str, int, float, bool]], y_title: str, has_leg
 
 def launch_cliffs(case: Case) -> alt.FacetChart:
     """A traced kernel's occupancy as each resource that was recorded varies alone."""
-    device, resources, registers = case.device, case.figures.resources, case.figures.registers
-    kernel: dict[str, Any] = resources | {"block_size": case.threads}
-    rows = []
-
-    def vary(title: str, own: int, values: range, keywords: Callable[[int], dict[str, Any]]) -> None:
-        for value in sorted({*values, own}):
-            rows.append(
-                (device.name, title, value, occupancy(device, **kernel | keywords(value)).fraction, value == own)
-            )
-
-    vary(label("block_size"), case.threads, _CLIFF_RANGES["block_size"], lambda size: {"block_size": size})
-    if registers.least:
+    device, registers = case.device, case.figures.registers.least
+    kernel: dict[str, Any] = case.figures.resources | {"block_size": case.threads}
+    resources = [_by_keyword("block_size", kernel, _BLOCK_SIZES)]
+    if registers:
         most = {"shared file": 512}.get(agpr_file(device.arch), 256 if device.vendor == "amd" else 255)
-        vary(
-            "registers", registers.least, range(4, most + 1, 4), lambda count: as_register_keywords(count, device.arch)
-        )
+        keywords = partial(as_register_keywords, arch=device.arch)
+        resources.append(_Resource("registers", registers, range(4, most + 1, 4), keywords))
     if "shared_bytes" in case.launch:
-        title = f"{lds_noun(device)} (bytes)"
-        sizes = range(0, most_shared_bytes(device.arch) + 1, 256)
-        vary(title, resources["shared_bytes"], sizes, lambda size: {"shared_bytes": size})
+        lds = _by_keyword("shared_bytes", kernel, range(0, most_shared_bytes(device.arch) + 1, 256))
+        resources.append(lds._replace(title=f"{lds_noun(device)} (bytes)"))
     note = "The ring is this kernel" if case.is_exact else "The ring is its best case, given what is unknown"
-    chart = _cliffs(
-        rows, "occupancy (modelled)" if case.is_exact else "occupancy, at most (modelled)", has_legend=False
-    )
+    y_title = "occupancy (modelled)" if case.is_exact else "occupancy, at most (modelled)"
+    chart = _cliffs(list(_cliff_rows(device, kernel, resources)), y_title, has_legend=False)
     return chart.properties(title=alt.Title("Occupancy as each resource varies alone", subtitle=note))
 
 
@@ -118,12 +114,17 @@ def occupancy_chart(
         >>> caption.partition(": ")[2]
         '8 blocks per SM, 100%. Next step: every wave slot of the SM is full.'
     """
-    resources = {"block_size": block_size, "registers": registers, "shared_bytes": shared_bytes}
-    rows, captions = [], []
+    given = {"block_size": block_size, "registers": registers, "shared_bytes": shared_bytes}
+    rows, captions = list[_CliffRow](), []
     for device in dict.fromkeys(map(spec, devices)):
         own_wave_size = wave_size if has_wgps(device.arch) else device.wave_size
-        kernel: dict[str, Any] = resources | {"wave_size": own_wave_size}
-        rows += _cliff_rows(device, kernel)
+        kernel: dict[str, Any] = given | {"wave_size": own_wave_size}
+        resources = [
+            _by_keyword("block_size", kernel, _BLOCK_SIZES),
+            _by_keyword("registers", kernel, range(4, 257, 4)),
+            _by_keyword("shared_bytes", kernel, range(0, most_shared_bytes(device.arch) + 1, 512)),
+        ]
+        rows += _cliff_rows(device, kernel, resources)
         captions.append(_caption(device, occupancy(device, **kernel)))
     return _cliffs(rows, "occupancy (modelled)", has_legend=True), "\n".join(captions)
 

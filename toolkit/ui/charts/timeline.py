@@ -7,7 +7,19 @@ import pandas as pd
 from ...experiment.region_trace import RegionTrace
 from ...geometry.validate import whole
 from ...results.ranking import knobs_of
-from ..style import CURRENT, FAILED, MEASURED, MODELLED, SERIES, counted, label, provenance_of, value_label, wrapped
+from ..style import (
+    CURRENT,
+    FAILED,
+    MEASURED,
+    MODELLED,
+    SERIES,
+    counted,
+    label,
+    provenance_of,
+    setting_text,
+    value_label,
+    wrapped,
+)
 from .tables import WIDTH
 
 MOST_BARS = 4000  # beyond which zooming is no longer smooth
@@ -47,10 +59,10 @@ def _workers_to_show(bars: pd.DataFrame, everyone: int, most: int) -> np.ndarray
 
 def _launch(row: pd.Series) -> str:
     knobs = knobs_of(row) if "knob_names" in row else {}
-    words = [f"{label(name)} {value_label(name, value)}" for name, value in knobs.items() if "TRACE" not in name]
+    words = [setting_text({name: value for name, value in knobs.items() if "TRACE" not in name})]
     if pd.notna(row.get("blocks")):
         words.insert(0, f"{value_label('blocks', row['blocks'])} blocks of {row['block_size']} threads")
-    return ", ".join(words)
+    return ", ".join(filter(None, words))
 
 
 def _left_out(trace: RegionTrace, shown: pd.DataFrame, ends_early: bool) -> list[str]:

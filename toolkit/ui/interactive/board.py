@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Mapping
-from typing import Any
 
 from ...experiment.placing.picture import recorded_pictures
 from ...experiment.session import RunOptions, Session
@@ -30,8 +29,6 @@ class Board:
         self._y_title = "figure" if job.goal else label("time_us")
         if is_emulated:
             self._y_title = f"{'recorded' if self.findings.recorded else 'emulated'} {self._y_title}"
-        self._axes: tuple[Any, ...] = ()  # that the chart's specification was made for
-        self._spec = ""
         self._drawing = threading.RLock()
         self.draw()
 
@@ -51,10 +48,9 @@ class Board:
             data = self.findings.datasets() | (self.pane.data(self.findings.current) if self.pane else {})
             labels = {name: [text for text, _ in each.options] for name, each in self._controls.items()}
             unit = self.pane.unit if self.pane else None
-            if self._axes != (labels, unit):
-                self._axes = labels, unit
-                self._spec = themed(explorer_chart(labels, self._y_title, bool(self.findings.recorded), unit))
-            self._chart.set_data(data, self._spec)
+            problem, is_recorded = self.findings.problem_knobs(), bool(self.findings.recorded)
+            spec = explorer_chart(labels, problem, self._y_title, is_recorded, unit)
+            self._chart.set_data(data, themed(spec))
 
     def add(self, config: Knobs, row: Row) -> None:
         with self._drawing:

@@ -49,7 +49,9 @@ def _only(condition: str, marks: Spec) -> Spec:
     return marks | {"transform": [{"filter": condition}]}
 
 
-def _curve(number: int, name: str, labels: list[str], y_title: str, width_px: int, is_recorded: bool) -> Spec:
+def _curve(
+    number: int, name: str, labels: list[str], y_title: str, width_px: int, is_recorded: bool, has_best: bool
+) -> Spec:
     x = {"field": "x", "type": "ordinal", "title": label(name), "scale": {"domain": labels}}
     x["axis"] = _x_axis(labels, width_px)
     y = quantity("y", title=y_title, axis={"labelExpr": SHORT_NUMBERS})
@@ -72,19 +74,24 @@ def _curve(number: int, name: str, labels: list[str], y_title: str, width_px: in
     lane = layer(f"runs{number}" if is_recorded else rows, point, x=x, y={"value": _LANE_PX}, **by_role)
     layers = [
         _only(f"datum.knob == {number}", current),
-        best,
+        _only("true" if has_best else "false", best),  # not left out, as the page updates only tables that are used
         *(_only("datum.y != null", timed) for timed in (line, points, spreads)),
         _only("datum.y == null", lane),
     ]
     return {"layer": layers, "width": width_px, "height": 160}
 
 
-def explorer_chart(labels: Mapping[str, list[str]], y_title: str, is_recorded: bool, unit: str | None) -> Spec:
-    """`unit` is what the blocks run on, for the lower picture. With None there is none."""
+def explorer_chart(
+    labels: Mapping[str, list[str]], problem: list[str], y_title: str, is_recorded: bool, unit: str | None
+) -> Spec:
+    """The best time is not ruled along the knobs of `problem`, whose other values are no rivals of it.
+
+    `unit` is what the blocks run on, for the lower picture. With None there is none.
+    """
     columns = 2 if len(labels) == 4 else min(len(labels), 3)
     width_px = _WIDTH_PX // columns - _Y_AXIS_PX
     curves = [
-        _curve(number, name, values, y_title, width_px, is_recorded)
+        _curve(number, name, values, y_title, width_px, is_recorded, has_best=name not in problem)
         for number, (name, values) in enumerate(labels.items())
     ]
     placement = placement_parts(unit) if unit else []

@@ -7,10 +7,9 @@ from typing import Any
 from ...results.ranking import DisagreementError, Objective, leading
 from ...results.rows import Row, names_in, plain
 from ..charts.placement import LINE_LETTERS, Rows
-from ..style import NONE_IS_BEST, provenance_of
+from ..style import NONE_IS_BEST, provenance_of, setting_text
 from .curves import Point, curve_data, lane_data
 from .knob_controls import Control
-from .messages import setting_text
 
 _REFUSED = object()  # in a point, for a knob whose box holds something that was not taken
 
@@ -56,8 +55,11 @@ class Findings:
         offered = [each.values for each in self._controls.values()]
         return {point: row for point, row in self.recorded.items() if all(map(list.__contains__, offered, point))}
 
+    def problem_knobs(self) -> list[str]:
+        return names_in(row["problem_knobs"] for row in (self.recorded or self._own).values())
+
     def _best_of(self, timed: dict[Point, Row], at: Point) -> tuple[Point, Row] | None:
-        problem = names_in(row["problem_knobs"] for row in timed.values())
+        problem = self.problem_knobs()
         places = [place for place, name in enumerate(self._controls) if name in problem]
         rivals = [(point, row) for point, row in timed.items() if all(point[place] == at[place] for place in places)]
         order = leading([row for _, row in rivals], Objective())

@@ -1,10 +1,8 @@
 """What the widgets say, as HTML in which the user's text stays text."""
 
 import html
-from collections.abc import Mapping
-from typing import Any
 
-from ..style import FAILED, label, value_label
+from ..style import FAILED
 
 _FIXED_WIDTH = "font-family:var(--jp-code-font-family, monospace);font-size:12px"
 
@@ -18,7 +16,3 @@ def paragraph(text: str, colour: str = "inherit", is_code: bool = False) -> str:
 def error_paragraph(error: Exception) -> str:
     """One of several lines may be a compiler's, whose carets must line up."""
     return paragraph(f"{type(error).__name__}: {error}", FAILED, is_code="\n" in str(error))
-
-
-def setting_text(config: Mapping[str, Any]) -> str:
-    return ", ".join(f"{label(name)} {value_label(name, value)}" for name, value in config.items())

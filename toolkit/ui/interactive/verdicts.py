@@ -8,8 +8,8 @@ from ...jobs.knobs import Knobs
 from ...results.advice import advice
 from ...results.limits import limit_sentence
 from ...results.rows import Row, plain
-from ..style import BEST, FAILED
-from .messages import paragraph, setting_text
+from ..style import BEST, FAILED, setting_text
+from .messages import paragraph
 
 
 def _amount(row: Row) -> str:

@@ -15,9 +15,9 @@ from ...jobs.knobs import Knobs
 from ...results.ranking import Objective
 from ...results.rows import Row
 from ...worker.messages import Phase
-from ..style import FAILED, counted, label
+from ..style import FAILED, counted, label, setting_text
 from .latest import LatestWins
-from .messages import paragraph, setting_text
+from .messages import paragraph
 
 # How long a move that has been replaced may stay in a phase. Ending it costs a new process, and most finish sooner.
 PATIENCE_S: dict[Phase, float] = {"waiting": inf, "compiling": 5, "running": 2}

@@ -17,6 +17,7 @@ from ...studies.openmp.findings import launch_text
 from ...studies.openmp.study import OPENMP_SHAPES, Rule, compiled_mode, openmp_choices
 from ...studies.sizes import within
 from ..charts.bars import labelled_bars
+from ..charts.placement import SHORT_NUMBERS
 from ..charts.tables import HEIGHT, heat_map
 from ..style import CURRENT, MEASURED, Layers, label, nested_widths, series_colour
 
@@ -104,7 +105,8 @@ def openmp_grid_chart(
     lines = lines.encode(x, colour, nested_widths("rules", data["rules"]))
 
     def panel(name: str, base: int) -> alt.Chart:
-        return lines.encode(alt.Y(f"{name}:Q", title=label(name)).scale(type="log", base=base))
+        up = alt.Y(f"{name}:Q", title=label(name)).scale(type="log", base=base)
+        return lines.encode(up.axis(values=[base**power for power in range(11)], labelExpr=SHORT_NUMBERS))
 
     heading = alt.Title(f"{shape} on {spec(device).name}", subtitle="Modelled; rocm-merged is inferred")
     return alt.hconcat(panel("blocks", base=10), panel("block_size", base=2), title=heading)

@@ -5,6 +5,7 @@ import pandas as pd
 from ...geometry.device import DeviceSpec
 from ...geometry.hipthreads import VARIABLE, VcorePool, hipthreads_vcores
 from ...geometry.validate import whole
+from ...studies.sizes import within
 from ..charts.tables import curve
 from ..style import Layers
 
@@ -33,8 +34,7 @@ def vcore_chart(
         'The plain rule launches 768 vcores.'
     """
     device = DeviceSpec(arch, arch, whole("compute_units", compute_units, 1))
-    if whole("vcores_per_wgp", vcores_per_wgp, 1) > _MOST_SETTING:
-        raise ValueError(f"vcores_per_wgp={vcores_per_wgp} is above the limit of {_MOST_SETTING}")
+    vcores_per_wgp = within("vcores_per_wgp", vcores_per_wgp, _MOST_SETTING)
     if resident_blocks is None and device.arch not in _REPORTED_BLOCKS:
         raise ValueError(f"give resident_blocks for {arch}: it is known only for {' and '.join(_REPORTED_BLOCKS)}")
     resident = _REPORTED_BLOCKS[device.arch] if resident_blocks is None else resident_blocks
