@@ -142,6 +142,15 @@ def test_bulk_inserts_into_a_crowded_table_keep_searches_short_and_keys_single(m
     np.testing.assert_array_equal(table.find(keys)[0], keys)
 
 
+def test_a_small_batch_finds_the_keys_that_a_bulk_insert_left(monkeypatch):
+    monkeypatch.setattr(hash_table, "BULK_TABLE_BYTES", 0)
+    table, keys = tk.HashMap(20_000, "uint32", "uint32", load_factor=0.7), distinct_keys(0, 12_000)
+    table.insert(keys, keys)
+    table.insert(keys[:1000], ~keys[:1000])
+    assert len(table) == keys.size
+    np.testing.assert_array_equal(table.find(keys)[0], keys)
+
+
 def test_a_batch_far_too_large_is_refused_and_one_of_duplicates_is_not():
     table = tk.HashMap(100)
     table.insert([-1, 5], [1, 2])

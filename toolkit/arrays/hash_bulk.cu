@@ -145,11 +145,13 @@ struct Region {
     return FULL;
   }
 
-  // Writes one overflow bit into the order of a pair of slots; see HAS_HINTS.
+  // Writes one overflow bit into the order of a pair of slots; see HAS_HINTS. A pair with room stays as it is,
+  // because `insert` takes a key to be absent if its first slot is empty. No search reads a hint there.
   __device__ void write_hint(int pair) const {
     Pack& pack = ((Pack*)slots)[pair];
     const Slot a = pack.at[0], b = pack.at[PER_PACK - 1];
-    if ((a.key > b.key) != bool(overflow[pair / 32] >> pair % 32 & 1)) pack.at[0] = b, pack.at[PER_PACK - 1] = a;
+    const bool is_full = a.key != EMPTY && b.key != EMPTY, overflowed = overflow[pair / 32] >> pair % 32 & 1;
+    if (is_full && (a.key > b.key) != overflowed) pack.at[0] = b, pack.at[PER_PACK - 1] = a;
   }
 };
 
