@@ -42,6 +42,25 @@ def test_in_place_shifted_and_strided_destinations(backend, rng):
         np.testing.assert_array_equal(backend.to_host(x), expected)
 
 
+def test_device_arrays_in_any_order_with_and_without_out(backend, rng):
+    host = rng.random((2, 30, 30), np.float32)
+    a, b = backend.xp.asarray(host)
+    for sources, expected in (([a, b], host[0] + host[1]), ([a, b.T], host[0] + host[1].T), ([a.T, b.T], sum(host).T)):
+        out = backend.xp.empty_like(a)
+        tk.reduce_copy(sources, out)
+        np.testing.assert_array_equal(backend.to_host(out), expected)
+        np.testing.assert_array_equal(backend.to_host(tk.reduce_copy(sources)), expected)
+
+
+def test_device_arrays_that_differ_are_refused(backend):
+    x = backend.xp.zeros(8, np.float32)
+    for other, message in ((x[:7], "one shape"), (x.view(np.int32), "one dtype"), ([0.0] * 8, "all be NumPy")):
+        with pytest.raises((TypeError, ValueError), match=message):
+            tk.reduce_copy([x, other], x)
+        with pytest.raises((TypeError, ValueError), match=message):
+            tk.reduce_copy([x], [other])
+
+
 def test_numpy_in_gives_numpy_out_and_nan_wins():
     a, b = np.array([[1, np.nan, 3]]), np.array([[np.nan, 2, 0]])
     for op, function in OPERATIONS.items():

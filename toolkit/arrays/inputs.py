@@ -9,6 +9,8 @@ from ..runtime.choice import gpu, select_backend
 
 # A NumPy or a CuPy array. CuPy has no types to name.
 Array = Any
+# Python's integers reach a kernel in 64 bits, and at less cost than NumPy's.
+NULL: Array = 0
 
 C_TYPES = {
     np.dtype(name): c_type

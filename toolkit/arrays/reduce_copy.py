@@ -16,6 +16,8 @@ OPERATIONS = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 MOST_ARRAYS = 16
 # For the array helper, which may fill the GPU: with a wave for every hunk, unrolling has nothing left to hide.
 _UNROLL, _BLOCK_SIZE = 1, 256
+_MOST_BLOCKS = 2**23
+_LISTS = (list, tuple)
 
 
 def kernel_name(unroll: int | str, op: str, dtype: np.dtype[Any], sources: int, destinations: int) -> str:
@@ -36,20 +38,36 @@ def _launcher(
     return backend.shipped_kernels(SOURCE, name, wave_size=wave_size, trusted=True)[0].launch
 
 
-def _usable_as_they_are(arrays: list[Array], first_destination: int) -> bool:
-    """Whether CuPy arrays are contiguous and on one GPU, with no destination shifted over another array."""
-    size_bytes, device = arrays[0].nbytes, arrays[0].data.device_id
-    starts: list[int] = []
-    for array in arrays:
-        data = array.data
-        if data.device_id != device or not array.flags.c_contiguous:
+def _usable_as_they_are(arrays: tuple[Array, ...], sources: int) -> bool:
+    """Whether all are CuPy arrays just like the first, with no destination shifted over another array.
+
+    A small call is mostly this, so it reads each attribute once, and leaves saying what is wrong to `_check_alike`.
+    """
+    first = arrays[0]
+    kind, dtype, shape, strides, data = type(first), first.dtype, first.shape, first.strides, first.data
+    device, size_bytes, starts = data.device_id, first.nbytes, [data.ptr]
+    for array in arrays[1:]:
+        if type(array) is not kind or array.dtype is not dtype or array.shape != shape or array.strides != strides:
             return False
-        if len(starts) >= first_destination:
-            for start in starts:
-                if 0 < abs(data.ptr - start) < size_bytes:
+        data = array.data
+        if data.device_id != device:
+            return False
+        start = data.ptr
+        if len(starts) >= sources:
+            for other in starts:
+                if start != other and -size_bytes < start - other < size_bytes:
                     return False
-        starts.append(data.ptr)
+        starts.append(start)
     return True
+
+
+def _check_alike(arrays: tuple[Array, ...]) -> None:
+    first = arrays[0]
+    for array in arrays:
+        if type(array) is not type(first) or array.dtype != first.dtype:
+            raise TypeError("the sources and out must all be NumPy arrays or all CuPy arrays, of one dtype")
+        if array.shape != first.shape:
+            raise ValueError(f"the arrays must have one shape, not {first.shape} and {array.shape}")
 
 
 def reduce_copy(
@@ -71,28 +89,24 @@ def reduce_copy(
         >>> tk.reduce_copy([np.array([1, 5, 3]), np.array([4, 2, 6])], op="max")
         array([4, 5, 6])
     """
-    first: Array = sources[0] if isinstance(sources, (list, tuple)) and sources else None
+    first: Array = sources[0] if isinstance(sources, _LISTS) and sources else None
     if not hasattr(first, "dtype"):
         raise TypeError("sources must be a list of arrays, as in reduce_copy([a, b], out=c)")
     outs: Sequence[Array] = ()
     if out is not None:
-        outs = out if isinstance(out, (list, tuple)) else (out,)
-    arrays = [*sources, *outs]
-    on_gpu, dtype, shape = is_cupy(first), first.dtype, first.shape
-    for array in arrays:
-        if type(array) is not type(first) or array.dtype != dtype:
-            raise TypeError("the sources and out must all be NumPy arrays or all CuPy arrays, of one dtype")
-        if array.shape != shape:
-            raise ValueError(f"the arrays must have one shape, not {shape} and {array.shape}")
+        outs = out if isinstance(out, _LISTS) else (out,)
+    arrays, count, on_gpu = (*sources, *outs), len(sources), is_cupy(first)
     backend, model = backend_for(first)
-    direct = on_gpu and outs and _usable_as_they_are(arrays, len(sources))
+    direct = on_gpu and model is first and _usable_as_they_are(arrays, count)
     if not direct:
-        others = [backend_for(array)[1] for array in sources[1:]]
-        arrays = [model, *others, backend.xp.empty(shape, model.dtype)]
-    launch = _launcher(backend, wave_size, unroll, op, model.dtype, len(sources), len(arrays) - len(sources))
-    blocks = min(model.nbytes // (16 * unroll * _BLOCK_SIZE) + 1, 2**23)
-    launch((blocks,), (_BLOCK_SIZE,), (np.int64(model.size), *arrays))
-    if direct:
+        _check_alike(arrays)
+        arrays = (model, *(backend_for(array)[1] for array in sources[1:]))
+    if len(arrays) == count:
+        arrays += (backend.xp.ndarray(first.shape, model.dtype),)
+    launch = _launcher(backend, wave_size, unroll, op, model.dtype, count, len(arrays) - count)
+    blocks = model.nbytes // (16 * _BLOCK_SIZE * unroll) + 1
+    launch((blocks if blocks < _MOST_BLOCKS else _MOST_BLOCKS,), (_BLOCK_SIZE,), (model.size, *arrays))
+    if direct and outs:
         return out
     result = arrays[-1] if on_gpu else backend.to_host(arrays[-1])
     for array in outs:

@@ -9,12 +9,13 @@ import numpy as np
 from ..geometry.validate import ceil_div
 from ..runtime.backend import Backend
 from ..runtime.kernel import Launcher
-from .inputs import C_TYPES, Array, backend_for, is_cupy
+from .inputs import C_TYPES, NULL, Array, backend_for, is_cupy
 
 SOURCE = "arrays/reduction.cu"
 _BLOCK_SIZE, _BLOCKS_PER_CU = 512, 4
 # What a block loads at once.
 _ONE_BLOCK_BYTES = 2**15
+_HALF = np.dtype(np.float16)
 
 
 def sum_macros(dtype: np.dtype[Any]) -> tuple[dict[str, str], np.dtype[Any]]:
@@ -51,15 +52,15 @@ def reduce_sum(x: Array, *, wave_size: int | None = None) -> Array:
         499500
     """
     backend, data = backend_for(x)
-    if data.dtype == np.float16:
+    if data.dtype == _HALF:
         # Widened where it came from, so that a NumPy array needs none of CuPy's own kernels.
         wide = data.astype(np.float32) if is_cupy(x) else np.asarray(x, np.float32)
-        return reduce_sum(wide, wave_size=wave_size).astype(np.float16)
+        return reduce_sum(wide, wave_size=wave_size).astype(_HALF)
     launch, dtype, most_blocks = _summer(backend, data.dtype, wave_size)
-    blocks, total = 1, backend.xp.empty((), dtype)
-    partials = total  # which one block never touches
+    total = backend.xp.ndarray((), dtype)  # as `empty` does, less a call
+    blocks, partials = 1, NULL
     if data.nbytes > _ONE_BLOCK_BYTES:
         blocks = min(ceil_div(data.nbytes, _ONE_BLOCK_BYTES), most_blocks)
         partials = _partials(backend, backend.current_stream(), threading.get_ident())
-    launch((blocks,), (_BLOCK_SIZE,), (total, data, np.int64(data.size), partials))
+    launch((blocks,), (_BLOCK_SIZE,), (total, data, data.size, partials))
     return total if is_cupy(x) else backend.to_host(total)[()]
