@@ -1,20 +1,33 @@
-// Bulk insert for a table far larger than the cache. Follows hash_table.cu.
-// A random write to memory is slow, so two passes sort the batch by region, and a block then builds each
-// region in LDS. All three stream through memory. What does not fit a pass takes the ordinary path.
+// Bulk insert and erase for a table far larger than the cache. Follows hash_table.cu.
+// A random write to memory is slow, so two passes sort the batch by region, and a block then takes each
+// region. Each part of the table thus travels once. What does not fit a pass takes the ordinary path.
 
 constexpr int BULK_THREADS = 512, MOST_BINS = 512, REGION_BYTES = 32 * 1024;
 constexpr int REGION_BUCKETS = REGION_BYTES / BUCKET_BYTES;
 constexpr int PER_THREAD = SLOT_BYTES == 16 ? 4 : 8, TILE = BULK_THREADS * PER_THREAD;
 
-// Bins of equal room. A count may pass that room: the surplus was inserted directly.
+// Bins of equal room. A count may pass that room: the surplus took the ordinary path.
 struct Bins {
   Slot* slots;
   unsigned* counts;
   unsigned room;
 };
 
+// What a batch is sorted for. `at_once` is the ordinary path, for one key.
+struct Inserting {
+  static __device__ __forceinline__ void at_once(const Table& table, Slot slot) {
+    long long index;
+    if (place(table, slot, ~0ull, index) == ADDED) atomicAdd(&table.counters->size, 1ull);
+  }
+};
+struct Erasing {
+  static __device__ __forceinline__ void at_once(const Table& table, Slot slot) {
+    if (take_out(table, slot.key)) atomicAdd(&table.counters->size, u64(-1));
+  }
+};
+
 // Sorts one tile by bin in LDS, so that each bin's run leaves in one piece. `load(i)` gives the tile's items.
-template <class Load>
+template <class Purpose, class Load>
 __device__ __forceinline__ void scatter_tile(const Table& table, int count, Load load, Bins bins, unsigned first_bin,
                                              int shift) {
   typedef wave::group<32> Group;
@@ -63,32 +76,31 @@ __device__ __forceinline__ void scatter_tile(const Table& table, int count, Load
     else surplus = true;
   }
 #pragma unroll 1
-  for (int i = t; surplus && i < count; i += BULK_THREADS) {
-    long long index;
-    if (unsigned(offsets[bin_of(sorted[i].key)] + i) >= bins.room && place(table, sorted[i], ~0ull, index) == ADDED)
-      atomicAdd(&table.counters->size, 1ull);
-  }
+  for (int i = t; surplus && i < count; i += BULK_THREADS)
+    if (unsigned(offsets[bin_of(sorted[i].key)] + i) >= bins.room) Purpose::at_once(table, sorted[i]);
 }
 
 // Pass 1, a block for each tile: into coarse bins of 2^shift regions.
-extern "C" __global__ void __launch_bounds__(BULK_THREADS)
+template <class Purpose>
+__global__ void __launch_bounds__(BULK_THREADS)
 sort_coarsely(TABLE_PARAMETERS, const Key* keys, const Value* values, long long n, Slot* coarse, unsigned* counts,
               unsigned room, int shift) {
   TABLE;
   const long long first = (long long)blockIdx.x * TILE;
   const auto load = [&](int i) { return make_slot(keys, values, first + i); };
-  scatter_tile(table, min(n - first, (long long)TILE), load, {coarse, counts, room}, 0, shift);
+  scatter_tile<Purpose>(table, min(n - first, (long long)TILE), load, {coarse, counts, room}, 0, shift);
 }
 
 // Pass 2, a block for each tile (x) of each coarse bin (y): into regions.
-extern "C" __global__ void __launch_bounds__(BULK_THREADS)
+template <class Purpose>
+__global__ void __launch_bounds__(BULK_THREADS)
 sort_finely(TABLE_PARAMETERS, const Slot* coarse, const unsigned* coarse_counts, unsigned coarse_room, Slot* fine,
             unsigned* counts, unsigned room, int shift) {
   TABLE;
   const unsigned first = blockIdx.x * TILE, held = min(coarse_counts[blockIdx.y], coarse_room);
   if (first >= held) return;
   const auto load = [&](int i) { return coarse[(long long)blockIdx.y * coarse_room + first + i]; };
-  scatter_tile(table, min(held - first, unsigned(TILE)), load, {fine, counts, room}, blockIdx.y << shift, 0);
+  scatter_tile<Purpose>(table, min(held - first, unsigned(TILE)), load, {fine, counts, room}, blockIdx.y << shift, 0);
 }
 
 // One region, in LDS.
@@ -155,7 +167,7 @@ struct Region {
   }
 };
 
-// Pass 3, a block for each region. Keys that it cannot place go to `leftovers`.
+// An insert's pass 3, a block for each region, which it builds in LDS. Keys that it cannot place go to `leftovers`.
 extern "C" __global__ void __launch_bounds__(FULLY_OCCUPIED(BULK_THREADS))
 build_regions(TABLE_PARAMETERS, const Slot* __restrict__ fine, const unsigned* counts, unsigned room, Slot* leftovers) {
   TABLE;
@@ -172,7 +184,7 @@ build_regions(TABLE_PARAMETERS, const Slot* __restrict__ fine, const unsigned* c
   int added = 0;
   const auto settle = [&](Outcome outcome, Slot slot) {
     added += outcome == ADDED;
-    if (outcome == FULL) leftovers[atomicAdd(&counters->leftovers, 1ull)] = slot;
+    if (outcome == FULL) leftovers[atomicAdd(&counters->listed, 1ull)] = slot;
   };
 
   Slot next = mine[min(threadIdx.x, count - 1)];
@@ -218,7 +230,18 @@ build_regions(TABLE_PARAMETERS, const Slot* __restrict__ fine, const unsigned* c
 extern "C" __global__ void insert_leftovers(TABLE_PARAMETERS, const Slot* leftovers) {
   TABLE;
   int added = 0;
-  for (long long i = wave::grid_thread(), index; i < counters->leftovers; i += wave::grid_threads())
+  for (long long i = wave::grid_thread(), index; i < counters->listed; i += wave::grid_threads())
     added += place(table, leftovers[i], ~0ull, index) == ADDED;
   add_to(&counters->size, added);
+}
+
+// An erase's pass 3, a block for each region, which stays in the cache while the block works on it.
+extern "C" __global__ void __launch_bounds__(BULK_THREADS)
+erase_by_region(TABLE_PARAMETERS, const Slot* fine, const unsigned* counts, unsigned room) {
+  TABLE;
+  const unsigned count = min(counts[blockIdx.x], room);
+  const Slot* const mine = fine + (long long)blockIdx.x * room;
+  int erased = 0;
+  for (unsigned i = threadIdx.x; i < count; i += BULK_THREADS) erased += take_out(table, mine[i].key);
+  add_to(&counters->size, -erased);
 }

@@ -9,11 +9,12 @@ from numpy.typing import DTypeLike
 from ..geometry.validate import one_of, whole
 from ..runtime.backend import Backend
 from ..runtime.choice import select_backend
-from .hash_table import BULK_TABLE_BYTES, NULL, REFUSED, ROWS, SIZE, BucketLayout, Table
-from .inputs import Array, backend_for, is_cupy
+from .hash_table import BULK_TABLE_BYTES, SIZE, BucketLayout, Table
+from .inputs import NULL, Array, backend_for, is_cupy
 
 MOST_LOAD = 0.95
 _DTYPES = ("int32", "uint32", "int64", "uint64")
+_BOOL = np.dtype(bool)
 
 
 class TableFullError(ValueError):
@@ -35,14 +36,21 @@ def integer_dtype(name: str, dtype: DTypeLike) -> np.dtype[Any]:
     return np.dtype(one_of(name, np.dtype(dtype).name, _DTYPES))
 
 
-def _check_range(name: str, array: Array, dtype: np.dtype[Any]) -> None:
-    """Refuse integers that would wrap as `dtype`."""
-    if not array.size or np.can_cast(array.dtype, dtype):
-        return
-    limits = np.iinfo(dtype)
-    for extreme in (int(array.min()), int(array.max())):
-        if not limits.min <= extreme <= limits.max:
-            raise ValueError(f"{name} hold {extreme}, outside {dtype} ({limits.min} to {limits.max})")
+def _as_integers(name: str, given: Array, dtype: np.dtype[Any]) -> Array:
+    """`given` as an array of `dtype`, provided that changes no value."""
+    array = given
+    if not isinstance(getattr(given, "dtype", None), np.dtype):
+        array = np.asarray(given, object)  # left to itself, NumPy might turn Python's integers into floats
+        if not all(isinstance(item, int | np.integer) for item in array.flat):
+            raise TypeError(f"{name} must be integers, in a list or a NumPy or CuPy array")
+    elif array.dtype.kind not in "iu":
+        raise TypeError(f"{name} must be integers, not {array.dtype}")
+    if array.size and not np.can_cast(array.dtype, dtype):
+        limits = np.iinfo(dtype)
+        for extreme in (int(array.min()), int(array.max())):
+            if not limits.min <= extreme <= limits.max:
+                raise ValueError(f"{name} hold {extreme}, outside {dtype} ({limits.min} to {limits.max})")
+    return array if array.dtype == dtype else array.astype(dtype)
 
 
 class HashTable:
@@ -65,11 +73,13 @@ class HashTable:
         layout = default_layout(self.key_dtype.itemsize, value_bytes, load_factor, self.capacity)
         layout = layout._replace(item_bytes=item_bytes)
         self._backend: Backend = select_backend()
-        self._xp: Any = self._backend.xp
+        self._empty = self._backend.xp.ndarray  # which `empty` calls
         self._recipe = self._backend, layout, self.capacity, float(load_factor), wave_size
         self._table: Table = Table(*self._recipe)
         self._most_keys = 0  # a bound on the size, which spares waiting for the GPU to learn it
+        self._lanes = layout.lanes
         self._erasures = 0
+        self._most_erasures = min(self._table.spare_slots, self.capacity // 2)
         self._with_cupy = False
 
     def __repr__(self) -> str:
@@ -87,22 +97,20 @@ class HashTable:
         return self._table.slots.nbytes + self._table.overflow.nbytes
 
     def __len__(self) -> int:
-        self._most_keys = self._table.counter(SIZE)
+        self._most_keys = self._table.read_counters()[SIZE]
         return self._most_keys
 
+    def _too_full(self, held: str, batch_size: int) -> TableFullError:
+        return TableFullError(
+            f"the table holds {held} and has room for {self.capacity}, which this batch of {batch_size} would pass. "
+            "Nothing was inserted: make a larger table."
+        )
+
     def _take(self, name: str, given: Array, dtype: np.dtype[Any]) -> Array:
-        """`given` on the device as `dtype`, provided that changes no value."""
-        array = given
-        if not isinstance(getattr(given, "dtype", None), np.dtype):
-            array = np.asarray(given, object)  # left to itself, NumPy might turn Python's integers into floats
-            if not all(isinstance(item, int | np.integer) for item in array.flat):
-                raise TypeError(f"{name} must be integers, in a list or a NumPy or CuPy array")
-        elif array.dtype.kind not in "iu":
-            raise TypeError(f"{name} must be integers, not {array.dtype}")
-        if array.dtype != dtype:
-            _check_range(name, array, dtype)
-            array = array.astype(dtype)
-        backend, array = backend_for(array)
+        """`given` on the device as `dtype`."""
+        if getattr(given, "dtype", None) is not dtype:
+            given = _as_integers(name, given, dtype)
+        backend, array = backend_for(given)
         if backend is not self._backend:
             raise ValueError(f"the table is on {self._backend.device.name}: use it with that device current")
         return array
@@ -119,56 +127,51 @@ class HashTable:
         return keys, values
 
     def _insert(self, keys: Array, values: Array) -> None:
-        n, table = keys.size, self._table
+        if self._erasures:
+            self._rebuild_if_worn()
+        n = keys.size
         sure_to_fit = self._most_keys + n <= self.capacity or len(self) + n <= self.capacity
         if sure_to_fit:
-            table.insert(keys, values)
+            self._table.insert(keys, values)
             self._most_keys += n
             return
         # Some of the batch may be duplicates, so only trying can tell whether it fits.
         before = self._most_keys
-        added = self._xp.empty(n, bool)
-        table.run("insert_undoably", n, keys, values, np.int64(n), np.uint64(self.capacity), added)
-        if len(self) > self.capacity or table.counter(REFUSED):
-            table.clear_counter(REFUSED)
-            self._erase(keys, added)
+        added = self._empty(n, _BOOL)
+        self._table.run("insert_undoably", n, keys, values, n, self.capacity, added)
+        if len(self) > self.capacity:
+            self._table.erase(keys, added)
+            self._erasures += n
             self._most_keys = before
-            raise TableFullError(
-                f"the table holds {before} keys and has room for {self.capacity}, which this batch of {n} would "
-                "pass. Nothing was inserted: make a larger table."
-            )
+            self._rebuild_if_worn()
+            raise self._too_full(f"{before} keys", n)
 
     def _all(self, value_dtype: DTypeLike | None) -> tuple[Array, Array]:
         """Every key on the device, and unless `value_dtype` is None every value."""
+        backend_for(self._table.slots)  # refuses unless the table's device is current
         size = HashTable.__len__(self)
-        keys = self._xp.empty(size, self.key_dtype)
-        values = NULL if value_dtype is None else self._xp.empty(size, value_dtype)
-        self._table.clear_counter(ROWS)
+        keys = self._empty(size, self.key_dtype)
+        values = NULL if value_dtype is None else self._empty(size, value_dtype)
+        self._table.clear_counters()
         self._table.run("retrieve_all", self._table.slots.size // 8, keys, values)
         return keys, values
 
-    def _erase(self, keys: Array, only: Array = NULL) -> None:
-        self._table.set_state(erased=True)
-        self._table.run("erase", keys.size, keys, np.int64(keys.size), only)
-        self._erasures += keys.size
-        # Erasing clears no overflow bits, so searches lengthen until the table is built afresh.
-        if self._erasures > min(self._table.spare_slots, self.capacity // 2):
-            with suppress(MemoryError):  # the old table is slower, but right
-                self._rebuild()
-
-    def _rebuild(self) -> None:
-        fresh = Table(*self._recipe)
+    def _rebuild_if_worn(self) -> None:
+        """Erasing clears no overflow bits, so inserts in place of erased keys lengthen searches without end."""
+        if self._erasures <= self._most_erasures:
+            return
         value_bytes = self._table.layout.value_bytes
-        keys, values = self._all(f"u{value_bytes}" if value_bytes else None)
-        fresh.insert(keys, values)
-        self._table, self._erasures = fresh, 0
+        with suppress(MemoryError):  # the old table is slower, but right
+            fresh = Table(*self._recipe)
+            fresh.insert(*self._all(f"u{value_bytes}" if value_bytes else None))
+            self._table, self._erasures = fresh, 0
 
     def _find(self, keys: Array, value_dtype: DTypeLike | None) -> tuple[Array, Array]:
         keys = self._take("keys", keys, self.key_dtype)
-        values = NULL if value_dtype is None else self._xp.empty(keys.shape, value_dtype)
-        found = self._xp.empty(keys.shape, bool)
-        threads = keys.size * self._table.layout.lanes
-        self._table.run("find", threads, keys, np.int64(keys.size), values, found, thread_each=True)
+        shape, n = keys.shape, keys.size
+        values = NULL if value_dtype is None else self._empty(shape, value_dtype)
+        found = self._empty(shape, _BOOL)
+        self._table.run("find", n * self._lanes, keys, n, values, found, thread_each=True)
         return values, found
 
     def contains(self, keys: Array) -> Array:
@@ -188,7 +191,9 @@ class HashTable:
         Args:
             keys: Integers that fit `key_dtype`, in a list or a NumPy or CuPy array. Absent ones are ignored.
         """
-        self._erase(self._take("keys", keys, self.key_dtype))
+        keys = self._take("keys", keys, self.key_dtype)
+        self._table.erase(keys)
+        self._erasures += keys.size
 
     def probe_lengths(self, keys: Array) -> Array:
         """For each key, the buckets that a search for it reads, up to 255.
@@ -197,10 +202,8 @@ class HashTable:
             keys: Integers that fit `key_dtype`, in a list or a NumPy or CuPy array. They need not be present.
         """
         held = self._take("keys", keys, self.key_dtype)
-        found = self._xp.empty(held.shape, bool)
-        lengths = self._xp.empty(held.shape, np.uint8)
-        threads = held.size * self._table.layout.lanes
-        self._table.run("probe_lengths", threads, held, np.int64(held.size), found, lengths)
+        lengths = self._empty(held.shape, np.uint8)
+        self._table.run("probe_lengths", held.size * self._lanes, held, held.size, lengths)
         return self._give(is_cupy(keys), lengths)
 
 
@@ -295,7 +298,9 @@ class HashMap(HashTable):
             keys: Integers that fit `key_dtype`, in a list or a NumPy or CuPy array.
         """
         values, found = self._find(keys, self.value_dtype)
-        return self._give(is_cupy(keys), values), self._give(is_cupy(keys), found)
+        if is_cupy(keys):
+            return values, found
+        return self._backend.to_host(values), self._backend.to_host(found)
 
     def retrieve_all(self) -> tuple[Array, Array]:
         """Every key and its value, in no order, in the kind of array last inserted."""

@@ -1,12 +1,26 @@
 """A multimap: a hash table from each key to a chain of its values."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..geometry.validate import whole
-from .hash_map import HashTable, TableFullError, integer_dtype
-from .hash_table import ROWS, Table
-from .inputs import Array, is_cupy
+from ..geometry.validate import ceil_div, whole
+from .hash_map import HashTable, integer_dtype
+from .hash_table import MET_LONG_CHAIN, ROWS, Table
+from .inputs import NULL, Array, is_cupy
+
+# As in hash_multi.cu, which explains posts and pieces.
+_POST_SPACING, _LEVELS, _SKIP_BYTES = 32, 4, 8
+_PIECE_NODES, _PIECE_BYTES = 256, 16
+
+
+class _Counted(NamedTuple):
+    """What a retrieval of some keys would give."""
+
+    counts: Array  # of rows, for each key
+    rows: int
+    met_long_chain: bool
 
 
 class HashMultimap(HashTable):
@@ -43,8 +57,10 @@ class HashMultimap(HashTable):
             raise ValueError(f"capacity={capacity} is above a multimap's limit of {2**32 - 1} pairs")
         self.value_dtype = integer_dtype("value_dtype", value_dtype)
         super().__init__(capacity, key_dtype, 4, load_factor, wave_size, self.value_dtype.itemsize)
-        self._nodes = self._xp.empty((self.capacity, 2), self.value_dtype)
+        self._nodes = self._empty((self.capacity, 2), self.value_dtype)
         self._nodes_used = 0  # erased ones included
+        self._posts: Array = NULL  # until a count meets a long chain
+        self._nodes_linked = 0  # the posts among these have their skips
         self._pairs_held: int | None = 0  # None after an erase, until they are counted again
 
     def _contents(self) -> str:
@@ -53,11 +69,12 @@ class HashMultimap(HashTable):
     @property
     def nbytes(self) -> int:
         """All the device memory that the keys and the values hold, in bytes."""
-        return super().nbytes + self._nodes.nbytes
+        post_bytes = 0 if self._posts is NULL else self._posts.nbytes
+        return super().nbytes + self._nodes.nbytes + post_bytes
 
     def __len__(self) -> int:
         if self._pairs_held is None:
-            _, self._pairs_held = self._count(self._distinct_keys(), outer=False)
+            self._pairs_held = self._count(self._distinct_keys(), outer=False).rows
         return self._pairs_held
 
     def _distinct_keys(self) -> Array:
@@ -71,14 +88,13 @@ class HashMultimap(HashTable):
     def _drop_erased_nodes(self) -> None:
         keys, values = self._all_pairs()
         self._table = Table(*self._recipe)
-        self._nodes_used = self._erasures = 0
+        self._nodes_used = self._nodes_linked = self._erasures = 0
         self._append(keys, values)
 
     def _append(self, keys: Array, values: Array) -> None:
-        self._table.run(
-            "append", keys.size, self._nodes, np.uint32(self._nodes_used), keys, values, np.int64(keys.size)
-        )
-        self._nodes_used += keys.size
+        n = keys.size
+        self._table.run("append", n, self._nodes, np.uint32(self._nodes_used), keys, values, n)
+        self._nodes_used += n
 
     def insert(self, keys: Array, values: Array) -> None:
         """Add every pair, even one that is there already. If not all fit, it raises `TableFullError` and adds none.
@@ -90,11 +106,9 @@ class HashMultimap(HashTable):
         keys, values = self._pairs(keys, values, self.value_dtype)
         if self._nodes_used + keys.size > self.capacity:
             if len(self) + keys.size > self.capacity:
-                raise TableFullError(
-                    f"the multimap holds {len(self)} pairs and has room for {self.capacity}, which this batch of "
-                    f"{keys.size} would pass. Nothing was inserted: make a larger table."
-                )
+                raise self._too_full(f"{len(self)} pairs", keys.size)
             self._drop_erased_nodes()
+        self._rebuild_if_worn()
         self._append(keys, values)
         if self._pairs_held is not None:
             self._pairs_held += keys.size
@@ -108,12 +122,27 @@ class HashMultimap(HashTable):
         super().erase(keys)
         self._pairs_held = None
 
-    def _count(self, keys: Array, outer: bool) -> tuple[Array, int]:
-        """The rows for each key, and their total."""
-        counts = self._xp.empty(keys.shape, np.int64)
-        self._table.clear_counter(ROWS)
-        self._table.run("count_matches", keys.size, self._nodes, keys, np.int64(keys.size), np.bool_(outer), counts)
-        return counts, self._table.counter(ROWS)
+    def _link_new_posts(self) -> None:
+        first, end = self._nodes_linked, self._nodes_used
+        if first == end:
+            return
+        runs = (end - first) // _POST_SPACING + 2
+        for level in np.arange(_LEVELS, dtype=np.int32):
+            self._table.run("link_posts", runs, self._nodes, self._posts, first, end, level, thread_each=True)
+        self._nodes_linked = end
+
+    def _count(self, keys: Array, outer: bool) -> _Counted:
+        has_posts = self._posts is not NULL
+        if has_posts:
+            self._link_new_posts()
+        counts = self._empty(keys.shape, np.int64)
+        self._table.clear_counters()
+        self._table.run("count_matches", keys.size, self._nodes, self._posts, keys, keys.size, bool(outer), counts)
+        counters = self._table.read_counters()
+        if counters[MET_LONG_CHAIN] and not has_posts:
+            self._posts = self._empty(ceil_div(self.capacity, _POST_SPACING) * _LEVELS * _SKIP_BYTES, np.uint8)
+            return self._count(keys, outer)
+        return _Counted(counts, counters[ROWS], bool(counters[MET_LONG_CHAIN]))
 
     def count(self, keys: Array, outer: bool = False) -> Array:
         """For each key, the number of rows that `retrieve` gives.
@@ -122,18 +151,23 @@ class HashMultimap(HashTable):
             keys: Integers that fit `key_dtype`, in a list or a NumPy or CuPy array.
             outer: Whether a key with no match counts as one row. False by default.
         """
-        counts, _ = self._count(self._take("keys", keys, self.key_dtype), outer)
-        return self._give(is_cupy(keys), counts)
+        counted = self._count(self._take("keys", keys, self.key_dtype), outer)
+        return self._give(is_cupy(keys), counted.counts)
 
     def _retrieve(self, keys: Array, outer: bool) -> tuple[Array, ...]:
         """Three columns on the device: each row's key, its value, and whether it is a match."""
-        _, size = self._count(keys, outer)
-        rows = tuple(self._xp.empty(size, dtype) for dtype in (self.key_dtype, self.value_dtype, bool))
-        self._table.clear_counter(ROWS)
-        self._table.run(
-            "retrieve", keys.size, self._nodes, keys, np.int64(keys.size), np.bool_(outer), *rows, np.int64(size)
-        )
-        return rows
+        counts, rows, met_long_chain = self._count(keys, outer)
+        columns = tuple(self._empty(rows, dtype) for dtype in (self.key_dtype, self.value_dtype, bool))
+        table, n = self._table, keys.size
+        table.clear_counters()
+        if met_long_chain:
+            most_pieces = n + rows // _PIECE_NODES
+            pieces = self._empty(most_pieces * _PIECE_BYTES, np.uint8)
+            table.run("cut_chains", n, keys, counts, n, pieces)
+            table.run("retrieve_pieces", most_pieces, self._nodes, self._posts, pieces, *columns, rows)
+        else:
+            table.run("retrieve", n, self._nodes, keys, n, bool(outer), *columns, rows)
+        return columns
 
     def retrieve(self, keys: Array, outer: bool = False) -> tuple[Array, ...]:
         """A row for each match, in no order, as the arrays `(keys, values)`.

@@ -50,8 +50,14 @@ constexpr bool HAS_HINTS = SLOTS == 8 && PER_PACK == 2;
 // A key's first probes stay in its region, so that a block can build a whole region in LDS.
 constexpr unsigned REGION_PROBES = 16, JUMPS = 256;
 
-// The host reads these as an array.
-struct Counters { u64 size, refused, rows, leftovers, has_empty_key; };
+// The host reads these as an array. It clears the middle three before a launch that uses any of them.
+struct Counters {
+  u64 size;
+  u64 met_long_chain;  // of a multimap
+  u64 rows;            // of output
+  u64 listed;          // entries in a list that one kernel leaves for the next
+  u64 has_empty_key;
+};
 
 struct Table {
   Slot* slots;
@@ -212,6 +218,22 @@ __device__ __forceinline__ Outcome place(const Table& table, Slot slot, u64 limi
   return FULL;
 }
 
+// True for just one of the threads that have this key, if it was present. An empty slot's value has every bit set.
+__device__ __forceinline__ bool take_out(const Table& table, Key key) {
+  const long long index = locate(table, key).index;
+  if (index < 0) return false;
+  Slot* const slot = table.slots + index;
+#if KEY_BYTES == 4 && VALUE_BYTES == 4
+  if (key != EMPTY) return Key(atomicExch((u64*)slot, ~0ull)) != EMPTY;
+#endif
+  const bool taken =
+      key == EMPTY ? atomicExch(&table.counters->has_empty_key, 0ull) : atomicExch(&slot->key, EMPTY) != EMPTY;
+#if VALUE_BYTES
+  if (taken) slot->value = ~Value(0);
+#endif
+  return taken;
+}
+
 // One global atomic for the block. Every thread must call it.
 __device__ __forceinline__ void add_to(u64* counter, int amount) {
   __shared__ int block_amount;
@@ -246,14 +268,14 @@ extern "C" __global__ void insert(TABLE_PARAMETERS, const Key* keys, const Value
 }
 
 // For a batch that may not: it counts as it goes, and marks the keys to erase if the table ends up too full.
+// There are more slots than `limit`, so the size passes it before any key is turned away.
 extern "C" __global__ void insert_undoably(TABLE_PARAMETERS, const Key* keys, const Value* values, long long n,
                                            u64 limit, bool* added) {
   TABLE;
   for (long long i = wave::grid_thread(), index; i < n; i += wave::grid_threads()) {
-    const Outcome outcome = place(table, make_slot(keys, values, i), limit, index);
-    added[i] = outcome == ADDED;
-    if (outcome == ADDED) atomicAdd(&counters->size, 1ull);
-    if (outcome == FULL) counters->refused = 1;
+    const bool is_new = place(table, make_slot(keys, values, i), limit, index) == ADDED;
+    added[i] = is_new;
+    if (is_new) atomicAdd(&counters->size, 1ull);
   }
 }
 
@@ -266,11 +288,11 @@ __device__ __forceinline__ void find_all(const Table& table, const Key* __restri
     const long long i = first + wave::lane() / LANES;
     const Found result = locate<LANES>(table, i < n ? keys[i] : 0, i < n);
     if (i >= n || (result.hit ? !result.holds : threadIdx.x % LANES)) continue;
-    found[i] = result.hit;
+    if (COUNT_PROBES) lengths[i] = min(result.probes, 255u);
+    else found[i] = result.hit;
 #if VALUE_BYTES
     if (values) values[i] = result.hit ? result.slot.value : 0;
 #endif
-    if (COUNT_PROBES) lengths[i] = min(result.probes, 255u);
   }
 }
 
@@ -281,26 +303,17 @@ find(const Slot* slots, const unsigned* overflow, const Counters* counters, u64 
   find_all<false>(table, keys, n, values, found, nullptr);
 }
 
-extern "C" __global__ void probe_lengths(TABLE_PARAMETERS, const Key* keys, long long n, bool* found,
-                                         unsigned char* lengths) {
+extern "C" __global__ void probe_lengths(TABLE_PARAMETERS, const Key* keys, long long n, unsigned char* lengths) {
   TABLE;
-  find_all<true>(table, keys, n, nullptr, found, lengths);
+  find_all<true>(table, keys, n, nullptr, nullptr, lengths);
 }
 
 // `only`, unless null, picks the keys to erase.
 extern "C" __global__ void erase(TABLE_PARAMETERS, const Key* keys, long long n, const bool* only) {
   TABLE;
   int erased = 0;
-  for (long long i = wave::grid_thread(); i < n; i += wave::grid_threads()) {
-    const long long index = locate(table, keys[i], !only || only[i]).index;
-    if (index < 0 || !(keys[i] == EMPTY ? atomicExch(&counters->has_empty_key, 0ull)
-                                        : atomicExch(&slots[index].key, EMPTY) != EMPTY))
-      continue;
-#if VALUE_BYTES
-    slots[index].value = ~Value(0);
-#endif
-    erased++;
-  }
+  for (long long i = wave::grid_thread(); i < n; i += wave::grid_threads())
+    erased += (!only || only[i]) && take_out(table, keys[i]);
   add_to(&counters->size, -erased);
 }
 

@@ -1,32 +1,34 @@
 """A hash table's memory and launches, which the map, the set and the multimap share."""
 
+from contextlib import suppress
 from functools import cache
-from math import ceil, sqrt
+from math import ceil, inf, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry.device import DeviceSpec
 from ..geometry.validate import ceil_div
 from ..runtime.backend import Backend
 from ..runtime.kernel import Launcher
-from ..runtime.source.files import Source, shipped
+from ..runtime.source.files import shipped
 from ..runtime.variant import Variant, shipped_source
-from ..runtime.waves import dispatch
-from .inputs import Array, all_ones
+from ..runtime.waves import Wave, dispatch
+from .inputs import NULL, Array, all_ones
 
 BLOCK_SIZE = 256
+_BLOCK = (BLOCK_SIZE,)
 # As in hash_bulk.cu.
 REGION_BYTES, BULK_THREADS, MOST_BINS = 32 * 1024, 512, 512
-# Bulk insert pays once the table is well beyond the cache, and the batch fills this share of its slots.
+# Sorting a batch pays once the table is well beyond the cache, and the batch fills this share of its slots.
 BULK_TABLE_BYTES, BULK_SHARE = 2**26, 0.08
-SIZE, REFUSED, ROWS, LEFTOVERS = range(4)  # in `Counters`
-NULL = np.uint64(0)
+SIZE, MET_LONG_CHAIN, ROWS, LISTED = range(4)  # in `Counters`
 
+_SORTS = tuple(f"sort_{how}<{purpose}>" for how in ("coarsely", "finely") for purpose in ("Inserting", "Erasing"))
+# By the file that follows hash_table.cu. Each file is compiled when one of its kernels is first wanted.
 KERNELS = {
     "": ("insert", "insert_undoably", "find", "probe_lengths", "erase", "retrieve_all"),
-    "hash_bulk.cu": ("sort_coarsely", "sort_finely", "build_regions", "insert_leftovers"),
-    "hash_multi.cu": ("append", "count_matches", "retrieve"),
+    "hash_bulk.cu": (*_SORTS, "build_regions", "insert_leftovers", "erase_by_region"),
+    "hash_multi.cu": ("append", "link_posts", "count_matches", "retrieve", "cut_chains", "retrieve_pieces"),
 }
 
 
@@ -49,9 +51,6 @@ class BucketLayout(NamedTuple):
     def macros(self) -> tuple[tuple[str, str], ...]:
         return tuple((name.upper(), str(value)) for name, value in self._asdict().items())
 
-    def variant(self, part: str, device: DeviceSpec, wave_size: int | None) -> Variant:
-        return Variant(compiled_source(part), KERNELS[part], dispatch(device, wave_size), self.macros)
-
 
 def _files(parts: tuple[str, ...]) -> list[str]:
     return [f"arrays/{file}" for file in ("hash_table.cu", *filter(None, parts))]
@@ -61,13 +60,15 @@ def source(*parts: str) -> str:
     return "".join(map(shipped, _files(parts)))
 
 
-def compiled_source(*parts: str) -> Source:
-    return shipped_source(*_files(parts))
+def variant(layout: BucketLayout, wave: Wave, *parts: str) -> Variant:
+    """All the kernels of these parts of `KERNELS`."""
+    names = tuple(name for part in parts for name in KERNELS[part])
+    return Variant(shipped_source(*_files(parts)), names, wave, layout.macros)
 
 
 @cache
 def _launchers(backend: Backend, layout: BucketLayout, part: str, wave_size: int | None) -> dict[str, Launcher]:
-    kernels = backend.compile(layout.variant(part, backend.device, wave_size))
+    kernels = backend.compile(variant(layout, dispatch(backend.device, wave_size), part))
     return {kernel.name: kernel.launch for kernel in kernels}
 
 
@@ -85,18 +86,13 @@ def geometry(capacity: int, load_factor: float, layout: BucketLayout) -> tuple[i
     return buckets, region
 
 
-def memory(buckets: int, layout: BucketLayout) -> tuple[int, int]:
-    """The 32-bit words of the slots, with the one extra, and of the overflow bits."""
-    return (buckets * layout.bucket_bytes + 16) // 4, ceil_div(buckets, 8)
-
-
 def _room(mean: float) -> int:
     """For a bin of random keys: six standard deviations over the mean."""
     return int(mean + 6 * sqrt(mean) + 32) // 16 * 16
 
 
 class _Bins(NamedTuple):
-    """Scratch memory that a bulk insert sorts pairs into, as the three arguments that its kernels take."""
+    """Scratch memory that a batch is sorted into, as the three arguments that its kernels take."""
 
     pairs: Array
     counts: Array
@@ -111,20 +107,24 @@ class Table:
     ) -> None:
         self.backend, self.layout, self._wave_size = backend, layout, wave_size
         self._buckets, self._region = geometry(capacity, load_factor, layout)
+        self._regions = self._buckets // self._region
         self._kernels = dict(_launchers(backend, layout, "", wave_size))
         self._most_blocks = backend.device.count() * (8 if backend.name != "emulator" else 1)
-        slot_words, overflow_words = memory(self._buckets, layout)
-        self.slots = all_ones(backend, slot_words)
-        self.overflow = backend.xp.zeros(overflow_words, np.uint32)
-        self.counters = backend.xp.zeros(5, np.uint64)
+        bucket_words = self._buckets * layout.bucket_bytes // 4
+        self.slots = all_ones(backend, bucket_words + 4)  # with the one extra slot
+        self.overflow = backend.xp.zeros(ceil_div(self._buckets, 8), np.uint32)
+        self._counters = backend.xp.zeros(5, np.uint64)
+        self._launch_counters = self._counters[MET_LONG_CHAIN : LISTED + 1]
         self.spare_slots = self._buckets * layout.bucket_bytes // layout.slot_bytes - capacity
-        self.set_state()
+        can_sort = self._region > 1 and self._regions <= MOST_BINS**2
+        self._least_to_sort = BULK_SHARE * self.slots.nbytes / layout.slot_bytes if can_sort else inf
+        self._set_state()
 
-    def set_state(self, *, erased: bool = False, hinted: bool = False) -> None:
+    def _set_state(self, *, erased: bool = False, hinted: bool = False) -> None:
         """`erased` and `hinted` are as in hash_table.cu, which also says how they are packed."""
-        self.erased = erased
+        self._erased = erased
         shape = np.uint64(self._buckets | (self._region - 1) << 32 | hinted << 62 | erased << 63)
-        self.arguments = self.slots, self.overflow, self.counters, shape
+        self.arguments = self.slots, self.overflow, self._counters, shape
 
     def _kernel(self, name: str) -> Launcher:
         if name not in self._kernels:
@@ -133,31 +133,40 @@ class Table:
         return self._kernels[name]
 
     def run(self, name: str, threads: int, *arguments: object, thread_each: bool = False) -> None:
-        """Launch a grid-stride kernel that has work for `threads`.
+        """Launch a grid-stride kernel that has work for `threads`. Python's integers arrive as `long long`.
 
         `thread_each` is quicker for searches, since a block that loops waits for its longest on every round.
         """
-        blocks = min(threads // BLOCK_SIZE + 1, 2**23 if thread_each else self._most_blocks)
-        self._kernel(name)((blocks,), (BLOCK_SIZE,), (*self.arguments, *arguments))
+        blocks = threads // BLOCK_SIZE + 1
+        most_blocks = 2**23 if thread_each else self._most_blocks
+        grid = (blocks if blocks < most_blocks else most_blocks,)
+        self._kernel(name)(grid, _BLOCK, self.arguments + arguments)
 
-    def counter(self, which: int) -> int:
-        return int(self.backend.to_host(self.counters)[which])
+    def read_counters(self) -> list[int]:
+        """It waits for the GPU."""
+        return self.backend.to_host(self._counters).tolist()
 
-    def clear_counter(self, which: int) -> None:
-        self.counters[which : which + 1].fill(0)
+    def clear_counters(self) -> None:
+        """Those that count within one call. The size stays."""
+        self._launch_counters.fill(0)
 
     def insert(self, keys: Array, values: Array) -> None:
         """Insert a batch that is sure to fit."""
         n = keys.size
-        regions = self._buckets // self._region
-        bulk_pays = self._region > 1 and n * self.layout.slot_bytes >= BULK_SHARE * self.slots.nbytes
-        bulk_is_possible = not self.erased and regions <= MOST_BINS**2 and n < 2**31
-        if bulk_pays and bulk_is_possible:
-            try:
-                return self._insert_in_bulk(keys, values, regions)
-            except MemoryError:
-                pass  # the ordinary path needs no scratch
-        self.run("insert", n, keys, values, np.int64(n), thread_each=True)
+        if self._least_to_sort <= n < 2**31 and not self._erased:
+            with suppress(MemoryError):  # the ordinary path needs no scratch
+                return self._insert_in_bulk(keys, values)
+        self.run("insert", n, keys, values, n, thread_each=True)
+
+    def erase(self, keys: Array, only: Array = NULL) -> None:
+        """`only` has a flag for each key, if not all are to go."""
+        if not self._erased:
+            self._set_state(erased=True)
+        n = keys.size
+        if self._least_to_sort <= n < 2**31 and only is NULL:
+            with suppress(MemoryError):
+                return self._erase_in_bulk(keys)
+        self.run("erase", n, keys, n, only, thread_each=True)
 
     def _bins(self, count: int, room: int) -> _Bins:
         xp = self.backend.xp
@@ -167,19 +176,28 @@ class Table:
     def _run_bulk(self, name: str, grid: tuple[int, ...], *arguments: object) -> None:
         self._kernel(name)(grid, (BULK_THREADS,), (*self.arguments, *arguments))
 
-    def _insert_in_bulk(self, keys: Array, values: Array, regions: int) -> None:
-        """Sort the batch by region in two passes, and then build each region in a block of its own."""
+    def _sort_by_region(self, purpose: str, keys: Array, values: Array) -> tuple[_Bins, _Bins]:
+        """The bins of the two passes. The second's hold the batch. If it raises `MemoryError`, nothing has run."""
         n = keys.size
-        shift = (regions - 1).bit_length() // 2  # a coarse bin spans 2**shift regions
-        coarse_bins = ceil_div(regions, 1 << shift)
-        coarse_room = _room((n << shift) / regions)
+        shift = (self._regions - 1).bit_length() // 2  # a coarse bin spans 2**shift regions
+        coarse_bins = ceil_div(self._regions, 1 << shift)
+        coarse_room = _room((n << shift) / self._regions)
         coarse = self._bins(coarse_bins, coarse_room)
-        fine = self._bins(regions, _room(n / regions))
+        fine = self._bins(self._regions, _room(n / self._regions))
         tile = BULK_THREADS * (4 if self.layout.slot_bytes == 16 else 8)  # the pairs that one block sorts
-        self.clear_counter(LEFTOVERS)
-        self._run_bulk("sort_coarsely", (ceil_div(n, tile),), keys, values, np.int64(n), *coarse, np.int32(shift))
-        self._run_bulk("sort_finely", (ceil_div(coarse_room, tile), coarse_bins), *coarse, *fine, np.int32(shift))
+        self._run_bulk(f"sort_coarsely<{purpose}>", (ceil_div(n, tile),), keys, values, n, *coarse, np.int32(shift))
+        fine_grid = ceil_div(coarse_room, tile), coarse_bins
+        self._run_bulk(f"sort_finely<{purpose}>", fine_grid, *coarse, *fine, np.int32(shift))
+        return coarse, fine
+
+    def _insert_in_bulk(self, keys: Array, values: Array) -> None:
+        self.clear_counters()
+        coarse, fine = self._sort_by_region("Inserting", keys, values)
         # The coarse bins are spent by now, and take the pairs that their region has no room for.
-        self._run_bulk("build_regions", (regions,), *fine, coarse.pairs)
-        self.run("insert_leftovers", n, coarse.pairs)
-        self.set_state(hinted=True)
+        self._run_bulk("build_regions", (self._regions,), *fine, coarse.pairs)
+        self.run("insert_leftovers", keys.size, coarse.pairs)
+        self._set_state(hinted=True)
+
+    def _erase_in_bulk(self, keys: Array) -> None:
+        _, fine = self._sort_by_region("Erasing", keys, NULL)
+        self._run_bulk("erase_by_region", (self._regions,), *fine)

@@ -20,8 +20,7 @@ def _table_variant(key_bytes: int, value_bytes: int, load_factor: float, wave: W
     layout = default_layout(key_bytes, value_bytes, load_factor, capacity)._replace(item_bytes=key_bytes)
     can_be_multimap = value_bytes == 4
     parts = [part for part in hash_table.KERNELS if part != "hash_multi.cu" or can_be_multimap]
-    names = tuple(name for part in parts for name in hash_table.KERNELS[part])
-    return Variant(hash_table.compiled_source(*parts), names, wave, layout.macros)
+    return hash_table.variant(layout, wave, *parts)
 
 
 def helper_variants(wave: Wave) -> dict[str, Variant]:
