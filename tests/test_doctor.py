@@ -1,13 +1,14 @@
 """`python -m toolkit doctor`. tests/rocm runs it on the ROCm path as well."""
 
+import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 import toolkit as tk
 from toolkit import doctor as module
-from toolkit.__main__ import main
 from toolkit.doctor import doctor
 from toolkit.worker.machine import Machine
 
@@ -68,9 +69,7 @@ def test_what_would_spoil_results_fails_with_its_remedy(
     assert said in report
 
 
-def test_an_old_python_is_named(monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["toolkit", "doctor"])
-    monkeypatch.setattr("toolkit.__main__.LEAST_PYTHON", (3, 99))
-    with pytest.raises(SystemExit, match="1"):
-        main()
-    assert f"This is Python {sys.version.split()[0]}, and the toolkit needs 3.99 or later" in capsys.readouterr().err
+def test_an_old_python_is_named_before_a_dependency_is_missed():
+    script = "import sys; sys.version_info, sys.version = (3, 8), '3.8.1'; import toolkit"
+    done = subprocess.run([sys.executable, "-S", "-c", script], cwd=Path(tk.__file__).parents[1], capture_output=True)
+    assert b"This is Python 3.8.1, and the toolkit needs 3.11 or later" in done.stderr

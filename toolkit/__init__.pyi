@@ -48,9 +48,9 @@ from .readers.diagnose import diagnose as diagnose
 from .readers.kernel_tuner import read_kernel_tuner as read_kernel_tuner
 from .readers.openmp_log import read_openmp_log as read_openmp_log
 from .readers.rocminfo import read_rocminfo as read_rocminfo
-from .readers.rocprof import read_rocprof as read_rocprof
 from .readers.traces import read_nsys as read_nsys
 from .readers.traces import read_pytorch_trace as read_pytorch_trace
+from .readers.traces import read_rocprof as read_rocprof
 from .results.advice import advice as advice
 from .results.fitting.rule import Rule as Rule
 from .results.fitting.rule import fit_rule as fit_rule

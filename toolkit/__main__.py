@@ -2,15 +2,12 @@
 
 import argparse
 import os
-import platform
 import shutil
 import sys
 from itertools import takewhile
 from pathlib import Path
 
 from .paths import data_path, packaged_path
-
-LEAST_PYTHON = (3, 11)
 
 
 def copy_notebooks(folder: Path) -> None:
@@ -66,13 +63,6 @@ def _parser() -> argparse.ArgumentParser:
 
 def main() -> int:
     parser, ours = _parser(), sys.argv[1:]
-    if sys.version_info < LEAST_PYTHON:  # pip refuses such a Python, but a checkout can be run with any
-        least = ".".join(map(str, LEAST_PYTHON))
-        parser.exit(
-            1,
-            f"This is Python {platform.python_version()}, and the toolkit needs {least} or later. "
-            f"Run make PYTHON=python{least}, or install it with that Python's pip.\n",
-        )
     if ours[:1] == ["lab"]:  # from the first option on, all is JupyterLab's, or `--port 8899` would name a folder
         ours = list(takewhile(lambda word: not word.startswith("-") or word in ("-h", "--help"), ours))
     options, rest = parser.parse_args(ours), sys.argv[1 + len(ours) :]

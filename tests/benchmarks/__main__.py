@@ -13,7 +13,19 @@ from toolkit.runtime.choice import wants_gpu
 
 GROUPS = [path.stem for path in sorted(Path(__file__).parent.glob("[a-z]*.py")) if "\ndef main(" in path.read_text()]
 # The rest need a GPU.
-ANYWHERE = ("geometry", "sources", "sliders", "browser", "search", "spaces", "scale", "traces", "rules", "reruns")
+ANYWHERE = (
+    "calls",
+    "geometry",
+    "sources",
+    "sliders",
+    "browser",
+    "search",
+    "spaces",
+    "scale",
+    "traces",
+    "rules",
+    "reruns",
+)
 
 names = sys.argv[1:] or [name for name in GROUPS if name in ANYWHERE or wants_gpu()]
 if unknown := set(names) - set(GROUPS):

@@ -1,4 +1,4 @@
-"""`suggest` beside OpenMP's rule sets, on five kernels that it was not fitted on."""
+"""`suggest` beside OpenMP's rule sets, on six kernels that it was not fitted on."""
 
 from functools import reduce
 
@@ -32,8 +32,18 @@ BODIES = {
         __syncthreads();
         if (wave::index() == 0) sum = wave::sum(wave::lane() < wave::count() ? sums[wave::lane()] : 0);
         if (threadIdx.x == 0) atomicAdd(y, sum);""",
+    "tree": f"""__shared__ float sums[1024];
+        float sum = 0;
+        {EACH} sum += x[i];
+        sums[threadIdx.x] = sum;
+        for (int half = 512; half; half /= 2) {{
+            __syncthreads();
+            if (threadIdx.x < half && threadIdx.x + half < blockDim.x) sums[threadIdx.x] += sums[threadIdx.x + half];
+        }}
+        if (threadIdx.x == 0) atomicAdd(y, sums[0]);""",
 }
-REDUCTION_BYTES = {"histogram": 1024, "dot": 4}
+REDUCTION_BYTES = {"histogram": 1024, "dot": 4, "tree": 4}
+SIZES, MID_SIZES = (3000, 70_000, 2 * 10**6, 5 * 10**7), (300_000, 700_000, 2 * 10**6, 5 * 10**6)
 
 
 def workloads(n):
@@ -46,6 +56,7 @@ def workloads(n):
         "polynomial": np.concatenate([reduce(lambda total, k, p=p: total * p + k, range(1, 65), 0) for p in pieces]),
         "histogram": np.bincount(index % 256, minlength=256),
         "dot": np.array([np.dot(x[:n], index.astype(float))]),
+        "tree": np.array([x[:n].sum(dtype=float)]),
     }
     for name, body in BODIES.items():
         source = f"""#include <toolkit/wave.h>
@@ -80,11 +91,16 @@ def losses(name, job, n):
     return {rule: final[grid] / final.min() - 1 for rule, grid in picks.items()} | {"case": f"{name} {n}"}
 
 
-def main():
-    rows = [losses(name, job, n) for n in (3000, 70_000, 2 * 10**6, 5 * 10**7) for name, job in workloads(n)]
+def scored(sizes, names):
+    rows = [losses(name, job, n) for n in sizes for name, job in workloads(n) if name in names]
     table = pd.DataFrame(rows).set_index("case")
     print((100 * table["suggest"]).round(1).to_dict())
-    means = 100 * np.expm1(np.log1p(table).mean())
+    return table
+
+
+def main():
+    report("the worst loss on a mid-sized reduction", 100 * scored(MID_SIZES, REDUCTION_BYTES).suggest.max(), "%", 10)
+    means = 100 * np.expm1(np.log1p(scored(SIZES, BODIES)).mean())
     rules = means.drop("suggest")
     report(
         "geometric-mean loss", means["suggest"], "%", min(5, max(2, rules.min() / 2)), **{rules.idxmin(): rules.min()}

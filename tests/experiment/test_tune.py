@@ -40,7 +40,7 @@ def test_seconds_do_not_wait_for_a_row_that_hangs(tmp_path):
 
 @pytest.mark.parametrize("seconds", [0, -1, inf, "9", [1, 2]])
 def test_seconds_must_be_a_time(seconds, saxpy):
-    with pytest.raises(ValueError, match="must be a number above 0"):
+    with pytest.raises((ValueError, TypeError), match="must be a finite number above 0"):
         tk.tune(saxpy(), seconds=seconds)
 
 

@@ -97,4 +97,5 @@ def test_advice_for_a_kernel_comes_only_from_a_gpu(saxpy):
         tk.advice(table.assign(backend="emulator"))
     on_gpu = table.assign(backend="rocm", device="X")
     assert tk.advice(on_gpu) == "saxpy<<<3, 64>>>(y, x, a, n);\n// measured on X"
+    assert tk.advice(on_gpu.assign(recorded=True)).endswith("\n// recorded on X")
     assert tk.advice(on_gpu, "openmp").startswith("num_teams(3) thread_limit(64)\n")

@@ -111,8 +111,8 @@ def test_an_emulated_row_has_no_share():
         ({"flops": 5}, "need each other"),
         ({"flops": 5, "flop_type": "fp32"}, "not one of 'float32'"),
         ({"bytes_moved": -1}, "at least 0"),
-        ({"bytes_moved": "4 * n"}, "must be a number"),
-        ({"bytes_moved": lambda c: float("nan")}, "must be finite"),
+        ({"bytes_moved": "4 * n"}, "must be a finite number"),
+        ({"bytes_moved": lambda c: float("nan")}, "must be a finite number"),
     ],
 )
 def test_a_bad_amount_is_refused(given, words, saxpy):

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 
 import toolkit as tk
+from toolkit.results import store as stores
 from toolkit.results.store import save
 
 
@@ -99,3 +101,32 @@ def test_two_writers_at_once(store):
     writers = [subprocess.Popen([sys.executable, "-c", script, name, store], env=env) for name in "ab"]
     assert [writer.wait() for writer in writers] == [0, 0]
     assert sorted(tk.load(store)[["W", "N"]].values.tolist()) == [[name, n] for name in "ab" for n in range(60)]
+
+
+def test_a_loop_of_calls_reads_each_stored_row_once(store, monkeypatch):
+    read, row_of = [], stores._row_of
+    monkeypatch.setattr(stores, "_row_of", lambda record: read.append(record["key"]) or row_of(record))
+    for copy in range(5):
+        tk.measure(tk.Program(["true"], repeats=1), COPY=copy, store=store)
+    assert len(read) == len(set(read)) == 4
+
+
+@pytest.mark.parametrize("undo", ["delete", "restore"])
+def test_a_row_that_the_file_has_lost_is_saved_again(store, tmp_path, undo):
+    job = tk.Program(["true"], repeats=1)
+    tk.measure(job, COPY=0, store=store)
+    shutil.copy2(store, tmp_path / "backup")
+    tk.measure(job, COPY=1, store=store)
+    store.unlink() if undo == "delete" else shutil.copy2(tmp_path / "backup", store)
+    tk.measure(job, COPY=1, store=store)
+    assert tk.load(store).COPY.tolist() == ([1] if undo == "delete" else [0, 1])
+
+
+def test_damage_after_the_rows_that_were_read_is_named_by_its_line(store):
+    job = tk.Program(["true"], repeats=1)
+    for copy in range(3):
+        tk.measure(job, COPY=copy, store=store)
+    with store.open("a") as file:
+        file.write("a note\n")
+    with pytest.raises(ValueError, match="line 4 of it is damaged"):
+        tk.measure(job, store=store)

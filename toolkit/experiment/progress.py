@@ -9,7 +9,7 @@ from tqdm.auto import tqdm
 
 from ..jobs.job import Job
 from ..results.ranking import Objective, knobs_of, ranked
-from ..results.rows import Row
+from ..results.rows import Row, origin_of, spelled
 from .loop import Finished
 
 # A progress bar appears once a sweep has run this long.
@@ -24,9 +24,7 @@ def _is_logged() -> bool:
 def _best_so_far(row: Row, by: Objective) -> str:
     column = by.column_for(row)
     amount = f"{by.value(row):.4g} µs" if column == "time_us" else f"{column} {by.value(row):.4g}"
-    source = "emulated" if row["backend"] == "emulator" else f"measured on {row['device']}"
-    knobs = ", ".join(f"{name}={value}" for name, value in knobs_of(row).items())
-    return f"best so far {amount} ({source}) at {knobs}"
+    return f"best so far {amount} ({origin_of(row)}) at {spelled(knobs_of(row))}"
 
 
 @contextmanager

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..results.rows import origin_of
+
 Buffer = NDArray[np.uint64]
 
 _NAMES = ("", "task", "wait", "lock held", "worker")
@@ -80,9 +82,8 @@ class RegionTrace:
         self.regions = _with_names(table, names).sort_values(["worker", "start_us", "depth"], ignore_index=True)
 
     def __repr__(self) -> str:
-        how = "emulated" if self.row["backend"] == "emulator" else "measured"
         kind = "samples" if self.sampled else "regions"
-        return f"{len(self.regions)} {kind}, {how} on {self.row['device']}; a full buffer dropped {self.dropped}"
+        return f"{len(self.regions)} {kind}, {origin_of(self.row)}; a full buffer dropped {self.dropped}"
 
     def profile(self) -> pd.DataFrame:
         """A row for each call path, over all workers, with its count and its total, mean, least and most time in µs.

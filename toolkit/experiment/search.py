@@ -10,7 +10,8 @@ import pandas as pd
 from threadpoolctl import ThreadpoolController
 
 from ..geometry.validate import whole
-from .searching.features import Array, Features
+from ..worker.data.layout import Array
+from .searching.features import Features
 from .searching.model import Forecast, Model, log_expected_improvement, normal_scores
 
 # The first rows are chosen at random, and fewer of them if the caller says where to start.

@@ -17,7 +17,7 @@ from ..paths import code_digest
 from ..results.limits import NOT_MEASURED
 from ..results.ranking import knobs_of
 from ..results.rows import Row, names_in
-from ..results.store import Store, StorePath
+from ..results.store import StorePath, store_at
 from ..runtime.errors import KernelError
 from ..runtime.variant import Variant
 from ..worker.compiling import POOL, Compile
@@ -88,10 +88,7 @@ def _require_sensor(job: Job, worker: Worker, stop: threading.Event | None) -> N
 
 
 class Session:
-    """A job with its options, its store and the best times so far. Setting `stop` ends it early.
-
-    `store` is the options' store, if the caller keeps it open from one session to the next.
-    """
+    """A job with its options, its store and the best times so far. Setting `stop` ends it early."""
 
     def __init__(
         self,
@@ -100,7 +97,6 @@ class Session:
         observers: tuple[Observer, ...] = (),
         stop: threading.Event | None = None,
         follower: Follower | None = None,
-        store: Store | None = None,
     ) -> None:
         if not isinstance(job, Job):
             raise TypeError(f"expected a tk.Workload, a tk.Function or a tk.Program, not {type(job).__name__}")
@@ -113,11 +109,8 @@ class Session:
             timeout_s, options.cache, options.precision_us, observers=observers, energy=options.energy
         )
         self.stop = stop or threading.Event()
-        self.follower, self.store = follower, store
-        if store:
-            store.catch_up()
-        elif options.store is not None:
-            self.store = Store(options.store)
+        self.follower = follower
+        self.store = None if options.store is None else store_at(options.store)
         self.cluster = None if options.client is None else cluster_queues(job, options.client)
         self._problem_knobs = [name for name, knob in job.knobs.items() if knob.problem]
         self._best_us: dict[Problem, float] = {}

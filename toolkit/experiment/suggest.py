@@ -5,6 +5,7 @@ from typing import Any
 
 from ..geometry.validate import ceil_div, extent
 from ..jobs.kernel.describe import residency
+from ..jobs.kernel.knob_rules import USUAL_VALUES
 from ..jobs.kernel.launches import block_from_axes
 from ..jobs.kernel.workload import Workload
 from ..jobs.knobs import Knobs
@@ -16,20 +17,21 @@ from .queues import local_queue
 from .session import Session
 
 # Fitted on the OpenMP study's kernels, on an H100. Threads per CU are these times the root of items per CU.
-THREADS_PER_ROOT, THREADS_PER_ROOT_SHARING = 16, 8
+THREADS_PER_ROOT, LEAST_THREADS_PER_ROOT = 16, 8
+SCALAR_SHARED_BYTES = 256  # the LDS of a block that combines one number from each wave
 ITEMS_PER_ROUND, MOST_ROUNDS = 4, 8
 BLOCK_SIZES: dict[int, list[int | tuple[int, ...]]] = {  # by the dimensions of a workload's size
-    1: [64, 128, 256, 512, 1024],
+    1: USUAL_VALUES["block_size"],
     2: [(16, 4), (32, 4), (32, 8), (32, 16)],
     3: [(16, 2, 2), (16, 4, 2), (16, 4, 4)],
 }
 
 
-def _fit(job: Workload, config: Knobs, machine: Machine) -> tuple[float, bool]:
-    """The blocks that a CU holds of this configuration, and whether they use LDS. None fit if it cannot launch."""
+def _fit(job: Workload, config: Knobs, machine: Machine) -> tuple[float, int]:
+    """The blocks that a CU holds of this configuration, and each one's bytes of LDS. None fit if it cannot launch."""
     device, planner = machine.gpu, job.planner
     if job.unmet_constraint(config, machine):
-        return 0, False
+        return 0, 0
     try:
         variant = planner.variant(config, device)
         steps, _ = planner.steps(config, device)
@@ -37,25 +39,30 @@ def _fit(job: Workload, config: Knobs, machine: Machine) -> tuple[float, bool]:
         variant.wave.require(planner.source.uses_wave_header, prod(step.block))
         used = local_queue(job)(lambda _, worker, __: worker.call(ResourcesOf(variant))).result()
     except Infeasible:
-        return 0, False
+        return 0, 0
     threads, shared_bytes = prod(step.block), used.shared_bytes + step.shared_bytes
     if threads > used.max_block_size or shared_bytes > machine.max_shared_bytes:
-        return 0, False
+        return 0, 0
     found = residency(variant, used, threads, step.shared_bytes, device)
     # With no rules for the device, go by the 2048 threads that most CUs hold.
     blocks_per_cu = found.blocks_per_cu if found else 2048 // threads
-    return blocks_per_cu, shared_bytes > 0
+    return blocks_per_cu, shared_bytes
 
 
-def launch_for(items: int, cus: int, resident: dict[int, float], shares: bool) -> tuple[int, int]:
+def _threads_per_root(shared_bytes: int) -> float:
+    """The more that a block combines in LDS, the more each thread costs. Eight numbers halve the best count."""
+    scalars = max(shared_bytes / SCALAR_SHARED_BYTES, 1)
+    return max(THREADS_PER_ROOT / scalars ** (1 / 3), LEAST_THREADS_PER_ROOT)
+
+
+def launch_for(items: int, cus: int, resident: dict[int, float], shared_bytes: int) -> tuple[int, int]:
     """Blocks and block size, given the blocks per CU that fit at each block size.
 
     More threads shorten each one's loop, and each adds a fixed cost, so the best number grows with the square
-    root of the items. That fixed cost is larger in a kernel that `shares` results through LDS.
+    root of the items. A kernel that uses LDS is taken to end by combining its threads' results there.
     """
-    items_per_cu = items / cus
-    threads_per_root = THREADS_PER_ROOT_SHARING if shares else THREADS_PER_ROOT
-    wanted = min(threads_per_root * sqrt(items_per_cu), items_per_cu)  # threads per CU
+    items_per_cu, shares = items / cus, shared_bytes > 0
+    wanted = min(_threads_per_root(shared_bytes) * sqrt(items_per_cu), items_per_cu)  # threads per CU
     preferred = min(max(wanted, 256), 1024) if shares else 256  # fewer blocks have fewer results to combine
 
     def merit(size: int) -> tuple[float, float]:
@@ -102,18 +109,18 @@ def suggest(job: Workload, /, **knobs: Any) -> dict[str, Any]:
         raise ValueError("suggest chooses the grid from size=, so it needs that, and a grid that is not set already")
 
     resident, shapes = {}, {}  # both by threads per block
-    shares = False
+    most_shared_bytes = 0
     given_block = knobs.get("block_size") or block_from_axes(knobs)
     sizes = [given_block] if given_block else BLOCK_SIZES[len(size)]
     for block in sizes:
         config = job.with_defaults(knobs | {"block_size": block, "blocks": None}, machine)
-        per_cu, uses_lds = _fit(job, config, machine)
+        per_cu, shared_bytes = _fit(job, config, machine)
         if per_cu:
             threads = prod(extent("block_size", block))
             resident[threads], shapes[threads] = per_cu, block
-            shares |= uses_lds
+            most_shared_bytes = max(most_shared_bytes, shared_bytes)
     if not resident:
         raise ValueError(f"{job.title} cannot launch on {device.name} with a block size of any of {sizes}")
-    blocks, threads = launch_for(prod(size), device.count(), resident, shares)
+    blocks, threads = launch_for(prod(size), device.count(), resident, most_shared_bytes)
     strides = len(size) == 1 and job.planner.habits(job.with_defaults(knobs, machine)).strides
     return knobs | {"block_size": shapes[threads], "blocks": blocks if strides else None}

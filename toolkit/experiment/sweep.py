@@ -3,12 +3,11 @@
 import time
 from collections.abc import Iterable, Mapping
 from math import inf
-from numbers import Real
 from typing import Any
 
 import pandas as pd
 
-from ..geometry.validate import whole
+from ..geometry.validate import amount, whole
 from ..jobs.job import Job
 from ..jobs.knobs import Knobs
 from ..results.ranking import Objective
@@ -39,6 +38,14 @@ def _one_row(session: Session, knobs: Mapping[str, Any]) -> Row:
     rows: dict[int, Row] = {}
     run_points(session, [checked_knobs(session.job, knobs)], rows.__setitem__)
     return rows[0]
+
+
+def good_row(session: Session, knobs: Mapping[str, Any]) -> Row:
+    """One configuration's, for a caller that can do nothing with a failure. Raises `RuntimeError`."""
+    row = _one_row(session, knobs)
+    if row["status"] != "ok":
+        raise RuntimeError(f"{session.job.title} is {row['status']}: {row['reason']}")
+    return row
 
 
 def measure(
@@ -86,9 +93,7 @@ def run(job: Job, /, *, timeout: float | None = None, **knobs: Any) -> tuple[pd.
         >>> arrays["total"].shape
         (1,)
     """
-    row = _one_row(Session(job, RunOptions(timeout), (WrittenArrays(),)), knobs)
-    if row["status"] != "ok":
-        raise RuntimeError(f"{job.title} is {row['status']}: {row['reason']}")
+    row = good_row(Session(job, RunOptions(timeout), (WrittenArrays(),)), knobs)
     arrays = row.pop("arrays", {})
     return pd.Series(row, dtype=object), arrays
 
@@ -185,8 +190,7 @@ def tune(
     session = Session(job, RunOptions(timeout, cache, precision_us, store, client, energy))
     own_options = {"budget": budget, "seconds": seconds, "seed": seed, "objective": objective}
     refuse_as_knobs(job, [name for name, given in own_options.items() if given is not None])
-    if seconds is not None and not (isinstance(seconds, Real) and 0 < seconds < inf):
-        raise ValueError(f"seconds={seconds!r} must be a number above 0")
+    deadline = inf if seconds is None else start + amount("seconds", seconds, may_be_zero=False)
     most_rows = whole("budget", budget, 1) if budget is not None else inf if seconds else USUAL_BUDGET
     seed, by = whole("seed", seed or 0), Objective(objective, goal)
     points = allowed_points(job, knobs, session.machine)
@@ -197,5 +201,5 @@ def tune(
         )
     rows: dict[int, Row] = {}
     with collecting(job, rows, None if seconds else int(min(most_rows, len(points))), by) as finished:
-        Tuning(session, by, seed, rows, finished).run(problems, most_rows, start + (seconds or inf))
+        Tuning(session, by, seed, rows, finished).run(problems, most_rows, deadline)
     return to_table(rows[number] for number in sorted(rows))

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..geometry.validate import one_of, whole
+from ..geometry.validate import amount, one_of, whole
 from ..jobs.job import Job
+from ..jobs.kernel.workload import Workload
 from ..jobs.knobs import Knobs
 from ..jobs.program import Program
 from ..runtime.timing.timers import HostTimer
@@ -54,11 +55,7 @@ def _clock_rate(job: Job, worker: Worker, stop: threading.Event | None) -> float
 
 def _frequency_hz(given: float | None, on_host: bool) -> float:
     usual_hz, most_hz = (HOST_HZ, MOST_HOST_HZ) if on_host else (GPU_HZ, MOST_GPU_HZ)
-    if given is None:
-        return usual_hz
-    if not 0 < given <= most_hz:
-        raise ValueError(f"frequency_hz={given!r} must be above 0 and at most {most_hz}")
-    return given
+    return usual_hz if given is None else amount("frequency_hz", given, most_hz, may_be_zero=False)
 
 
 def _run_kernel(job: Job, mode: str, knobs: Knobs) -> tuple[pd.Series, Buffer]:
@@ -124,6 +121,8 @@ def trace(
         >>> "worker > task" in traced.profile()["path"].tolist()
         True
     """
+    if not isinstance(job, Workload | Program):
+        raise TypeError(f"trace needs a tk.Workload or a tk.Program that records regions, not {type(job).__name__}")
     sampled = one_of("mode", mode, ("regions", "samples")) == "samples"
     frequency_hz = _frequency_hz(frequency_hz, on_host=isinstance(job, Program))
     ticks_per_us = Session(job).queues(most_devices=1)[0](_clock_rate).result()

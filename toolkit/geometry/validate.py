@@ -1,6 +1,8 @@
 """Argument checks whose errors name the value, the limit and what would work."""
 
 from collections.abc import Collection, Iterable
+from math import inf
+from numbers import Real
 from operator import index
 from typing import Any, TypeVar
 
@@ -16,6 +18,16 @@ def whole(name: str, value: Any, least: int = 0) -> int:
     if value < least:
         raise ValueError(f"{name}={value} is too small: it must be at least {least}")
     return value
+
+
+def amount(name: str, value: Any, most: float = inf, may_be_zero: bool = True) -> float:
+    """`value` as a finite float from 0 to `most`. Text and booleans do not pass."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    is_large_enough = is_number and (value >= 0 if may_be_zero else value > 0)
+    if is_large_enough and value <= most and value != inf:
+        return float(value)
+    limits = ("of at least 0" if may_be_zero else "above 0") + (f" and at most {most:,}" if most < inf else "")
+    raise (ValueError if is_number else TypeError)(f"{name}={value!r:.60} must be a finite number {limits}")
 
 
 def extent(name: str, value: Any, least: int = 1) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..geometry.validate import extent, near_misses
+from ..geometry.validate import amount, extent, near_misses
 from ..runtime.variant import Keys
 from ..worker.data.comparison import agree, expected_memory, parts_for
 from ..worker.data.config import Config, Derived
@@ -84,8 +84,8 @@ class Arguments:
         if not all(isinstance(each, Mapping) for each in (args, symbols, expect)):
             raise TypeError('args, symbols and expect map names to values, as in args={"y": y, "n": len(y)}')
         for name, given in zip(("rtol", "atol"), tolerance, strict=True):
-            if given is not None and not 0 <= given < np.inf:
-                raise ValueError(f"{name}={given!r} must be finite and at least 0")
+            if given is not None:
+                amount(name, given)
         if both := args.keys() & symbols.keys():
             raise ValueError(f"{both.pop()} is in both args and symbols: give the argument another name")
         self.names, self.symbols = tuple(args), tuple(symbols)

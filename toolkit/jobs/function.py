@@ -7,7 +7,7 @@ from typing import Any
 
 from ..geometry.device import DeviceSpec
 from ..geometry.validate import near_misses
-from ..results.rows import ID_LETTERS, LAUNCH_KNOBS, Row
+from ..results.rows import ID_LETTERS, LAUNCH_KNOBS, Row, spelled
 from ..worker.data.config import Config, Derived
 from ..worker.data.functions import freeze_functions, packages_in, words_in
 from ..worker.data.snapshots import Snapshot, digest_of, is_tensor
@@ -183,8 +183,8 @@ class Function(CheckedJob[Call]):
         )
 
     def _describe(self, setup: Call, device: DeviceSpec) -> Row:
-        knobs = (f"{name}={value!r}" for name, value in setup.config.items() if name not in _TAKEN_NAMES)
-        return {"launch": f"{self.title}({', '.join(knobs)})"}
+        knobs = {name: value for name, value in setup.config.items() if name not in _TAKEN_NAMES}
+        return {"launch": f"{self.title}({spelled(knobs)})"}
 
     def _request(self, setup: Call, settings: Settings, device: DeviceSpec) -> Measure:
         return Measure(CallMeasurement, setup, settings)

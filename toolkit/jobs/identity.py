@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ..results.rows import ID_LETTERS, LAUNCH_KNOBS
+from ..results.rows import BLOCK_AXES, ID_LETTERS, LAUNCH_KNOBS
 from ..worker.data.snapshots import Snapshot, digest_of
 from ..worker.data.values import Scratch, leaves
 from ..worker.measuring.setup import Setup
 from .inputs import Inputs
-from .kernel.launches import BLOCK_AXES
 from .knobs import Knobs
 
 

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 from math import inf
-from numbers import Real
 
-from ..geometry.validate import one_of
+from ..geometry.validate import amount, one_of
 from ..results.limits import FLOP_TYPES, Amounts, Limits, nearest_limit, rates
 from ..results.rows import Row
 from ..runtime.errors import KernelError
@@ -16,14 +15,6 @@ from ..worker.measuring.limits import DeviceLimits, kept_limits
 from ..worker.measuring.setup import Setup
 
 Amount = float | Callable[[Config], float] | None
-
-
-def _amount(name: str, value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"{name} is {value!r:.60}: it must be a number, or a function that gives one")
-    if not 0 <= float(value) < inf:
-        raise ValueError(f"{name} is {value!r}: it must be finite, and at least 0")
-    return float(value)
 
 
 class Work:
@@ -37,7 +28,7 @@ class Work:
         self._flop_type = None if flop_type is None else one_of("flop_type", flop_type, FLOP_TYPES)
         both = {"bytes_moved": bytes_moved, "flops": flops}
         self._given = {
-            name: each if callable(each) else _amount(name, each) for name, each in both.items() if each is not None
+            name: each if callable(each) else amount(name, each) for name, each in both.items() if each is not None
         }
         self._limits: dict[str, Limits | None] = {}  # by the device's name
 
@@ -50,7 +41,7 @@ class Work:
 
     def amounts(self, setup: Setup) -> Amounts:
         values = setup.arguments | setup.config
-        found = {name: _amount(name, value_for(given, values)) for name, given in self._given.items()}
+        found = {name: amount(name, value_for(given, values)) for name, given in self._given.items()}
         # What a function returns is among the expected results alone.
         arrays = {path: want.snapshot for path, want in setup.expected.items()} | buffers(setup.arguments)
         held_bytes = sum(each.layout.size_bytes for each in arrays.values())

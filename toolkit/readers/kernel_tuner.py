@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from msgspec import Raw, Struct
 
-from ..results.rows import COLUMNS, make_row, to_table
+from ..results.rows import BLOCK_AXES, COLUMNS, make_row, to_table
 from . import formats
 from .files import FilePath, Items, batches, decoded, head_of, json_bytes, plain_file
 from .launches import TUNER, as_launches
@@ -21,7 +21,6 @@ _STATUS = {
     **dict.fromkeys(["InvalidConfig", "constraints"], "infeasible"),
     **{"correctness": "wrong", "timeout": "timeout"},
 }
-_BLOCK_SIDES = ("block_size_x", "block_size_y", "block_size_z")
 # No real time comes near this, so a larger number marks a failure.
 _LONGEST_MS = 1e19
 _MS_PER_UNIT = {
@@ -217,7 +216,7 @@ def _table(run: _Run) -> pd.DataFrame:
     if run.entries.empty:
         return to_table([])
     knobs = {_knob_name(name): _typed(run.entries[name]) for name in run.parameters}
-    sides = [pd.to_numeric(run.entries[name]) for name in _BLOCK_SIDES if name in run.parameters]
+    sides = [pd.to_numeric(run.entries[name]) for name in BLOCK_AXES if name in run.parameters]
     block_size = {"block_size": pd.concat(sides, axis="columns").prod(axis="columns")} if sides else {}
     in_common = {
         "device": run.device or "an unnamed device",

@@ -30,7 +30,7 @@ def _launches(file: Path, head: str, kind: str) -> pd.DataFrame:
     return readers.get(kind, launches_in_log)(file)
 
 
-def read_as(path: FilePath, reader: str, wanted: str) -> pd.DataFrame:
+def _read_as(path: FilePath, reader: str, wanted: str) -> pd.DataFrame:
     """The launches in a file of a kind that `reader` takes. `wanted` describes those kinds."""
     with plain_file(path) as file:
         head = head_of(file)
@@ -53,6 +53,24 @@ def read_any(path: FilePath) -> tuple[pd.DataFrame, str]:
         raise ValueError(f"it is {what}. {formats.RECORD_EITHER}")
 
 
+def read_rocprof(path: FilePath) -> pd.DataFrame:
+    """A row for each launch in a trace by one of AMD's profilers, in the file's order. `diagnose` takes the table.
+
+    `blocks` counts blocks, where the file's grid counts threads, and times are in µs. Registers are as the profiler
+    gives them, which is not as the compiler does: `diagnose` allows for that. What a file does not record is missing.
+
+    Args:
+        path: A CSV of rocprof v1, v2 or v3, or of rocprof-compute; rocprofv3's JSON; or a rocpd database, which is
+            opened read-only. It may be gzipped.
+
+    Example:
+        >>> launches = tk.read_rocprof(tk.data_path("examples", "kernel_trace.csv"))
+        >>> launches.loc[0, ["blocks", "block_size", "time_us"]].astype(int).tolist()
+        [608, 512, 410]
+    """
+    return _read_as(path, "read_rocprof", "a rocprof trace, with kernel names and grid and workgroup sizes")
+
+
 def read_nsys(path: FilePath) -> pd.DataFrame:
     """A row for each kernel launch in Nsight Systems' GPU trace, shaped like `read_rocprof`'s. Copies are left out.
 
@@ -66,7 +84,7 @@ def read_nsys(path: FilePath) -> pd.DataFrame:
         >>> launches.loc[0, ["blocks", "block_size", "time_us"]].astype(int).tolist()
         [1056, 256, 84]
     """
-    return read_as(path, "read_nsys", "Nsight Systems' cuda_gpu_trace as CSV")
+    return _read_as(path, "read_nsys", "Nsight Systems' cuda_gpu_trace as CSV")
 
 
 def read_pytorch_trace(path: FilePath) -> pd.DataFrame:
@@ -82,4 +100,4 @@ def read_pytorch_trace(path: FilePath) -> pd.DataFrame:
         >>> launches.loc[0, ["blocks", "block_size", "time_us"]].astype(int).tolist()
         [288, 256, 52]
     """
-    return read_as(path, "read_pytorch_trace", "a trace by PyTorch's profiler")
+    return _read_as(path, "read_pytorch_trace", "a trace by PyTorch's profiler")

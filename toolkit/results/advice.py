@@ -13,7 +13,7 @@ from .fitting.remarks import is_emulated
 from .fitting.rule import Rule
 from .problems import problem_knobs
 from .ranking import best, knobs_of
-from .rows import plain, variable_text
+from .rows import origin_of, plain, variable_text
 
 _EMULATED = "these times are emulated and say nothing about a GPU: run the sweep on one for advice"
 
@@ -49,7 +49,7 @@ _PROGRAM_FORMS = {"launch": _launch, "env": _env, "cmake": _cmake}
 
 
 def _remark(row: pd.Series) -> str:
-    where = f"measured on {row['device']}"
+    where = origin_of(row)
     problem = [f"{name}={row[name]}" for name in problem_knobs(row.to_frame().T)]
     if problem:
         where += f" with {', '.join(problem)}"

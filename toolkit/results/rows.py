@@ -9,9 +9,13 @@ import pandas as pd
 from ..geometry.device import DeviceSpec
 
 Row = dict[str, Any]
+# A value for each of some knobs. With one for every knob, it is a configuration.
+Knobs = dict[str, Any]
 
 LAUNCH_KNOBS = ("block_size", "blocks", "blocks_per_cu", "vcores_per_wgp", "wave_size", "launch_bounds", "cu_mode")
 IMITATED_WAVE_MODES = ("split", "paired")
+# Kernel Tuner's names for a block's sides. As knobs they set the block, and as macros they follow it.
+BLOCK_AXES = ("block_size_x", "block_size_y", "block_size_z")
 GRID_KNOBS = ("blocks", "blocks_per_cu", "vcores_per_wgp")
 
 # A row holds its knobs, then these, then a workload's own metrics.
@@ -26,12 +30,15 @@ COLUMNS = (
 LIMIT_COLUMNS = ("bytes_per_s", "flops_per_s", "flop_type", "limit_name", "limit_per_s", "limit_share")
 ENERGY_COLUMNS = ("joules", "watts", "clock_mhz", "memory_clock_mhz")
 ID_LETTERS = 8  # of a digest, in `problem_id` and `version_id`
+_ALWAYS_PLAIN = frozenset((str, int, bool, type(None)))
 _REAL_COLUMNS = ("time_us", "noise", "first_pass_us", "items_per_s", "occupancy", "resident_blocks_per_cu", "offset_us")
 _OPTIONAL_REAL_COLUMNS = ("bytes_per_s", "flops_per_s", "limit_per_s", "limit_share", *ENERGY_COLUMNS)
 
 
 def plain(value: Any) -> Any:
     """A value as Python's own type, so that one read back from a table is the same knob."""
+    if type(value) in _ALWAYS_PLAIN:  # as most of a large table's cells are
+        return value
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, list | tuple):
@@ -43,6 +50,21 @@ def plain(value: Any) -> Any:
 def variable_text(value: Any) -> str:
     """A knob's value as an environment variable holds it."""
     return str(int(value) if isinstance(value, bool) else value)
+
+
+def spelled(knobs: Mapping[str, Any]) -> str:
+    """As they would be typed in a call."""
+    return ", ".join(f"{name}={value!r}" for name, value in knobs.items())
+
+
+def origin_of(row: Mapping[str, Any], starts_sentence: bool = False) -> str:
+    """Whether a row's figures were emulated, recorded or measured, and on what."""
+    how, where = "measured", row["device"]
+    if row["backend"] == "emulator":
+        how, where = "emulated", "the CPU"
+    elif plain(row.get("recorded")):
+        how = "recorded"
+    return f"{how.capitalize() if starts_sentence else how} on {where}"
 
 
 def make_row(knobs: Mapping[str, Any], fields: Mapping[str, Any]) -> Row:

@@ -6,6 +6,8 @@ import os
 import re
 import threading
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
 from io import TextIOWrapper
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -19,6 +21,7 @@ FORMAT = 1
 _OPENING = '{"format": '
 _ENCODING = "utf-8-sig"
 _TAIL_BYTES = 4096
+_MOST_KEPT = 4  # stores whose rows stay in memory
 StorePath = str | os.PathLike[str]
 
 
@@ -141,31 +144,39 @@ class _Bookmark(NamedTuple):
 class Store:
     """A results file that a sweep appends to and resumes from. Threads may share one."""
 
-    def __init__(self, path: StorePath) -> None:
-        self._path = Path(path).expanduser().absolute()
+    def __init__(self, path: Path) -> None:
+        self.path = path
         self._records: dict[str, dict[str, Any]] = {}
         self._precedents: dict[str, Row] = {}
         self._bookmark: _Bookmark | None = None
         self._changing = threading.Lock()
-        self.catch_up()
 
     def catch_up(self) -> None:
         """Read what the file has gained, or all of it if it has changed in another way."""
-        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
         # For appending, since a path that cannot be written should fail before anything is measured.
-        with self._changing, open(self._path, "a+b") as file:
+        with self._changing, open(self.path, "a+b") as file:
             earlier, end = self._bookmark, _Bookmark.at_end_of(file)
             if earlier == end:
                 return
-            self._bookmark = None  # so that after damage the next call reads it all, and counts its lines aright
-            start = earlier.size if earlier and earlier.is_followed_in(file, end) else 0
-            if not start:
-                self._records, self._precedents = {}, {}
-            file.seek(start)
+            self._bookmark = None  # until the reading has succeeded
             with TextIOWrapper(file, _ENCODING, "replace") as lines:
-                for record in _records_in(lines, self._path):
-                    self._note(record)
+                if not (earlier and earlier.is_followed_in(file, end) and self._read_on(lines, earlier.size)):
+                    self._records, self._precedents = {}, {}
+                    self._read_from(lines, 0)
             self._bookmark = end
+
+    def _read_from(self, lines: TextIOWrapper, start: int) -> None:
+        lines.seek(start)
+        for record in _records_in(lines, self.path):
+            self._note(record)
+
+    def _read_on(self, lines: TextIOWrapper, start: int) -> bool:
+        """Whether that worked. Only a reading from the top can say which line is damaged."""
+        with suppress(ValueError):
+            self._read_from(lines, start)
+            return True
+        return False
 
     def _note(self, record: dict[str, Any]) -> None:
         row, self._records[record["key"]] = record["row"], record
@@ -190,8 +201,21 @@ class Store:
         is_repeated = (saved.get("status"), saved.get("reason")) == (row["status"], row["reason"])
         if is_repeated and not _is_settled(record, timeout_s):
             return
-        with self._changing, open(self._path, "a+b") as file:
+        with self._changing, open(self.path, "a+b") as file:
             self._note(record)
+            # The file may yet be put back as it was when it was read, and would then lack this row.
+            self._bookmark = self._bookmark and self._bookmark._replace(changed_ns=0)
             fcntl.flock(file, fcntl.LOCK_EX)
             _start_a_line(file)
             file.write(_line(record).encode())
+
+
+_recent_store = lru_cache(maxsize=_MOST_KEPT)(Store)
+os.register_at_fork(after_in_child=_recent_store.cache_clear)
+
+
+def store_at(path: StorePath) -> Store:
+    """As the file is now. A slider or a loop that comes back to one reads only what it has gained."""
+    store = _recent_store(Path(path).expanduser().absolute())
+    store.catch_up()
+    return store

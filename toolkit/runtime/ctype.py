@@ -10,8 +10,8 @@ from .bfloat16 import BFLOAT16, is_bfloat16, rounded_to
 
 POINTER, ARRAY, VECTOR, STRUCT, VOID = "P", "A", "v", "S", "x"
 DIM3 = "d"  # a vector whose sides default to 1
-# A struct whose fields were not asked for, and one of those whose first member is called x.
-OPAQUE, STARTS_WITH_X = "V", "X"
+# A struct whose fields were not asked for is NumPy's "V", unless its first member is called x.
+STARTS_WITH_X = "X"
 BFLOAT = "E"
 
 

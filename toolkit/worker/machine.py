@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 from math import inf
-from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..geometry.device import DeviceSpec
-from ..geometry.validate import one_of
+from ..geometry.validate import amount, one_of
 from ..runtime.errors import KernelError
 from .sampling import PRECISION_US
 
 if TYPE_CHECKING:
     from ..runtime.compilers.compiler import Compiler
     from .measuring.observers import Observer
+
+MOST_TIMEOUT_S = 10**6
 
 
 class Machine(NamedTuple):
@@ -58,7 +59,5 @@ class Settings:
         one_of("cache", self.cache, ("warm", "cold"))
         if not isinstance(self.energy, bool):
             raise TypeError(f"energy={self.energy!r} must be True or False")
-        if not isinstance(self.precision_us, Real) or not 0 < self.precision_us < inf:
-            raise ValueError(f"precision_us={self.precision_us!r} must be above 0")
-        if not isinstance(self.timeout_s, Real) or not 0 < self.timeout_s <= 10**6:
-            raise ValueError(f"timeout={self.timeout_s!r} must be seconds, above 0 and at most 1000000")
+        amount("precision_us", self.precision_us, may_be_zero=False)
+        amount("timeout", self.timeout_s, MOST_TIMEOUT_S, may_be_zero=False)

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from math import inf, nan
-from numbers import Real
 from typing import Any
 
 import pandas as pd
 
+from ...geometry.validate import amount
 from ...jobs.job import Job
 from ...results.ranking import Objective
 from ...results.rows import ENERGY_COLUMNS, LIMIT_COLUMNS, Row
@@ -140,8 +140,7 @@ def compare(
         >>> table.status["new"]
         'ok'
     """
-    if seconds is not None and not (isinstance(seconds, Real) and 0 <= seconds < inf):
-        raise ValueError(f"seconds={seconds!r} must be a number, at least 0")
+    narrowing_s = USUAL_SECONDS if seconds is None else amount("seconds", seconds)
     if objective in _OWN_COLUMNS:
         raise ValueError(f"objective={objective!r} is also a column of the comparison: rename the metric")
     by = Objective(objective, goal)
@@ -149,7 +148,7 @@ def compare(
     own_options = {"seconds": seconds, "objective": objective}
     for version in found:
         refuse_as_knobs(version.session.job, [name for name, given in own_options.items() if given is not None])
-    play(found, USUAL_SECONDS if seconds is None else seconds)
+    play(found, narrowing_s)
     return pd.DataFrame([_summary(each, found[0], by) for each in found], pd.Index(list(versions), name="version"))
 
 
@@ -180,8 +179,7 @@ def assert_not_slower(versions: Versions, /, allowed: float = 0.03, **options: A
         **options: `compare`'s options and knobs.
     """
     __tracebackhide__ = True  # so that pytest points at the test's own line
-    if isinstance(allowed, bool) or not isinstance(allowed, Real) or not 0 <= allowed < inf:
-        raise ValueError(f"allowed={allowed!r} must be a share of at least 0, such as 0.03 for 3%")
+    allowed = amount("allowed", allowed)
     table = compare(versions, **options)
     first = next(iter(versions.values()))
     goal = options.get("goal")

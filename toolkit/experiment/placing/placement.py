@@ -14,12 +14,12 @@ from ...jobs.kernel.describe import residency
 from ...jobs.kernel.watched import Watched
 from ...jobs.kernel.workload import Workload
 from ...jobs.knobs import Knobs
-from ...results.rows import Row
+from ...results.rows import Row, origin_of
 from ...worker.data.layout import Array
 from ...worker.kernel.watching import BlockLog
 from ..loop import run_points
 from ..session import RunOptions, Session
-from ..sweep import checked_knobs
+from ..sweep import checked_knobs, good_row
 from .causes import EMULATED, Facts, cause_of
 from .figures import figures_of
 from .hardware_ids import cu_columns
@@ -98,7 +98,7 @@ class Watcher:
         cause = EMULATED if is_emulated else cause_of(facts, figures)
         most_waves = fit.waves_per_unit * unit_count if fit else None
         picture = Picture(
-            origin="Emulated on the CPU" if is_emulated else f"Measured on {row['device']}",
+            origin=origin_of(row, starts_sentence=True),
             kernel=step.kernel,
             blocks=facts.blocks,
             every=log.every,
@@ -147,11 +147,7 @@ def placement(
     options, knobs = RunOptions(timeout, cache), checked_knobs(job, knobs)
     session, watcher = Session(job, options), Watcher(job, options, launch, MOST_LOG_BYTES)
     watcher.session.compile_ahead(*session.configs([knobs]))
-    rows: dict[int, Row] = {}
-    run_points(session, [knobs], rows.__setitem__)
-    if rows[0]["status"] != "ok":
-        raise RuntimeError(f"{job.title} is {rows[0]['status']}: {rows[0]['reason']}")
-    placed = watcher.place(knobs, rows[0])
+    placed = watcher.place(knobs, good_row(session, knobs))
     assert placed
     if placed.picture.note:
         warnings.warn(placed.picture.note, stacklevel=2)

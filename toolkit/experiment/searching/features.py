@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-Array = np.ndarray[Any, Any]
+from ...worker.data.layout import Array
 
 MOST_CATEGORIES = 64
 # Priors for the log weight of each way in which two values can differ.

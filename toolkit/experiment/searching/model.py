@@ -7,7 +7,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from .features import Array, Features, ranks_of
+from ...worker.data.layout import Array
+from .features import Features, ranks_of
 
 # Priors for the logarithms of each view's weight, and of the signal's variance and the noise's.
 WEIGHT_SD = 0.4

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ...jobs.knobs import Knobs
-from .features import Array
+from ...worker.data.layout import Array
 
 # The values of each knob.
 Axes = dict[str, list[Any]]

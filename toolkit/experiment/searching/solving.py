@@ -12,8 +12,8 @@ from constraint import OptimizedBacktrackingSolver, Problem
 
 from ...jobs.constraints import Condition
 from ...jobs.knobs import Knobs
+from ...worker.data.layout import Array
 from .checks import MOST_TESTS, Check, ScopeWidened, checks_of, getter_of
-from .features import Array
 from .points import Axes, Points, code_type
 from .readings import Chosen, Readings
 

@@ -9,14 +9,14 @@ from typing import Any
 
 from ...geometry.device import DeviceSpec
 from ...geometry.validate import ceil_div
-from ...results.rows import plain
+from ...results.rows import BLOCK_AXES, plain
 from ...runtime.kernel import Dim3
 from ...runtime.source.files import Source
 from ...runtime.source.kernels import list_kernels
 from ...worker.data.config import Config
 from ..constraints import Condition, Expression, by_reason, first_unmet
 from ..knobs import Knob, Knobs
-from .launches import BLOCK_AXES, Launch, block_from_axes
+from .launches import Launch, block_from_axes
 from .macros import is_used, macro_text, with_arguments
 from .planner import Planner
 from .sources import read_source
@@ -44,9 +44,9 @@ _ELSEWHERE = {
     "simulation_mode": ((False,), "replay a cache with tk.read_kernel_tuner and tk.search"),
     "parallel": ((False,), "a sweep uses every GPU, and takes client= for a cluster"),
     "observers": ((), "metrics= adds columns"),
-    "objective": (("time",), "sort the table by that column"),
-    "objective_higher_is_better": ((False,), "sort the table by that column"),
-    "objectives": ((), "sort the table by those columns"),
+    "objective": (("time",), "tk.tune and tk.best take objective="),
+    "objective_higher_is_better": ((False,), "tk.tune and tk.best take goal='max'"),
+    "objectives": ((), "tk.best takes one objective= at a time"),
 }
 
 

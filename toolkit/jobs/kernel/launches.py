@@ -6,11 +6,10 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from ...geometry.validate import ceil_div, extent, whole
+from ...results.rows import BLOCK_AXES
 from ...runtime.kernel import Dim3
 from ...worker.data.config import value_for
 
-# Kernel Tuner's names for a block's sides. As knobs they set the block, and as macros they follow it.
-BLOCK_AXES = ("block_size_x", "block_size_y", "block_size_z")
 DEFAULT_BLOCKS: dict[int, Any] = {1: 256, 2: (16, 16), 3: (8, 8, 4)}
 
 

@@ -6,7 +6,7 @@ from math import prod
 from typing import Any
 
 from ...geometry.device import DeviceSpec, has_wgps
-from ...results.rows import GRID_KNOBS, LAUNCH_KNOBS
+from ...results.rows import BLOCK_AXES, GRID_KNOBS, LAUNCH_KNOBS
 from ...runtime.errors import Infeasible
 from ...runtime.source.files import Source
 from ...runtime.source.kernels import Habits, habits_of
@@ -17,7 +17,7 @@ from ...worker.data.values import buffers
 from ...worker.kernel.plan import Plan, Step
 from ..inputs import Inputs
 from ..knobs import Knobs
-from .launches import BLOCK_AXES, Launch, block_of, collapsed, grid_of, shared_bytes_of, sides_of
+from .launches import Launch, block_of, collapsed, grid_of, shared_bytes_of, sides_of
 from .macros import follows_block, is_macro, is_template_argument, macro_text, with_arguments
 
 _BLOCK_MACROS = ("TK_BLOCK_SIZE", "TK_BLOCK_SIZE_X", "TK_BLOCK_SIZE_Y", "TK_BLOCK_SIZE_Z")

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .cases import Cases, Knobs, spelled
+from ..rows import Knobs, spelled
+from .cases import Cases
 from .partition import Box, Costs, Cut, Places, cost_of, fewest_boxes
 
 MOST_CELLS = 10**7

@@ -11,18 +11,13 @@ from numpy.typing import NDArray
 from ...geometry.validate import near_misses
 from ..problems import chosen, problem_knobs, require_one_problem, separating_columns
 from ..ranking import Objective, leading, rows_to_rank
-from ..rows import knob_names, names_in, plain
+from ..rows import Knobs, knob_names, names_in, plain, spelled
 
-Knobs = dict[str, Any]
 # A disturbed row says nothing about its setting, and every other status says that it does not work.
 _NO_VERDICT = ("ok", "disturbed")
 _NEEDED_COLUMNS = ("status", "backend", "device", "workload", "knob_names", "problem_id")
 # Where a pick was not measured, it counts as the worst that was, and as at least this.
 _LEAST_UNMEASURED_LOSS = 1.0
-
-
-def spelled(knobs: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}={value!r}" for name, value in knobs.items())
 
 
 def _numbered(rows: pd.DataFrame, names: Sequence[str]) -> NDArray[np.int64]:

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from ..problems import separating_columns
-from ..rows import GRID_KNOBS, IMITATED_WAVE_MODES
+from ..rows import GRID_KNOBS, IMITATED_WAVE_MODES, Knobs, origin_of, spelled
 from .branches import Branch
-from .cases import Cases, Knobs, spelled
+from .cases import Cases
 
 
 def covers(setting: Knobs) -> bool:
@@ -26,10 +26,9 @@ def is_emulated(rows: pd.DataFrame) -> bool:
 
 
 def origin(rows: pd.DataFrame) -> str:
-    if is_emulated(rows):
-        return "Emulated on the CPU, which says nothing about a GPU"
-    is_recorded = "recorded" in rows and rows["recorded"].eq(True).all()
-    return f"{'Recorded' if is_recorded else 'Measured'} on {', '.join(map(str, rows['device'].unique()))}"
+    kinds = rows.filter(["backend", "device", "recorded"]).drop_duplicates().to_dict("records")
+    origins = dict.fromkeys(origin_of(kind, starts_sentence=True) for kind in kinds)
+    return ". ".join(origins) + (", which says nothing about a GPU" if is_emulated(rows) else "")
 
 
 def shortfalls(cases: Cases, losses: pd.DataFrame, tolerance: float) -> list[str]:

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from ...geometry.validate import near_misses, whole
+from ...geometry.validate import amount, near_misses, whole
 from ..problems import listed
 from ..ranking import Objective
-from ..rows import knob_names, plain
+from ..rows import Knobs, knob_names, plain, spelled
 from .branches import Fitter, is_size, values_seen
-from .cases import Cases, Knobs, spelled
+from .cases import Cases
 from .remarks import cautions, origin, setting_text, shortfalls
 
 MOST_BRANCHES = 32
@@ -185,7 +185,7 @@ def fit_rule(
     """
     if whole("max_branches", max_branches, 1) > MOST_BRANCHES:
         raise ValueError(f"max_branches={max_branches} is more than {MOST_BRANCHES}: for a table, use tk.best on each")
-    if not isinstance(tolerance, int | float) or not 0 <= tolerance < 1:
+    if amount("tolerance", tolerance) >= 1:
         raise ValueError(f"tolerance={tolerance!r} must be a fraction from 0 to under 1, such as 0.02 for 2%")
     names = None if by is None else [by] if isinstance(by, str) else list(by)
     cases = Cases(table, names, Objective(objective, goal), choice)

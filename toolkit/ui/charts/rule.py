@@ -8,11 +8,10 @@ import pandas as pd
 
 from ...geometry.validate import one_of
 from ...results.fitting.branches import Branch, is_size
-from ...results.fitting.cases import spelled
 from ...results.fitting.remarks import setting_text
 from ...results.fitting.rule import Rule
 from ...results.problems import chosen
-from ...results.rows import plain
+from ...results.rows import plain, spelled
 from ..style import FITTED_RULE, SINGLE_SETTING, Layers, title
 from .tables import curve
 

@@ -31,7 +31,8 @@ class Driver:
         self, first: Session, options: RunOptions, controls: Mapping[str, Control], board: Board, message: widgets.HTML
     ) -> None:
         self._job = first.job
-        self._options, self._store = options, first.store
+        # With the store's whole path, in case the notebook changes its folder.
+        self._options = options._replace(store=first.store.path) if first.store else options
         self._controls, self._board, self._message = controls, board, message
         self._findings, self._pane = board.findings, board.pane
         self._changing = threading.RLock()
@@ -62,7 +63,7 @@ class Driver:
         self._say()
 
     def _session(self, work: Work) -> Session:
-        return Session(self._job, self._options, stop=work.stop, follower=work, store=self._store)
+        return Session(self._job, self._options, stop=work.stop, follower=work)
 
     def _verdict(self, config: Knobs, row: Row) -> str:
         return verdict(row, self._findings.recorded.get(self._findings.point(config)))
