@@ -20,7 +20,7 @@ def test_suggestions_run_right_and_keep_given_knobs(saxpy):
     assert tk.measure(job, **tk.suggest(job)).status == "ok"
     knobs = tk.suggest(job := tk.reduction(50_000), wave_size=64)
     assert tk.measure(job, **knobs)[["status", "wave_size"]].tolist() == ["ok", 64]
-    with pytest.raises(ValueError, match="not set already"):
+    with pytest.raises(ValueError, match="launch already"):
         tk.suggest(tk.scheduler(n=4))
 
 

@@ -2,6 +2,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import toolkit as tk
@@ -99,3 +100,33 @@ def test_advice_for_a_kernel_comes_only_from_a_gpu(saxpy):
     assert tk.advice(on_gpu) == "saxpy<<<3, 64>>>(y, x, a, n);\n// measured on X"
     assert tk.advice(on_gpu.assign(recorded=True)).endswith("\n// recorded on X")
     assert tk.advice(on_gpu, "openmp").startswith("num_teams(3) thread_limit(64)\n")
+
+
+@pytest.mark.parametrize(
+    ("knobs", "remark"),
+    [
+        ({"blocks_per_cu": 2}, "2 for each CU"),
+        ({"vcores_per_wgp": 4}, "4 for each multiprocessor"),
+        ({}, "the one for this problem"),
+    ],
+)
+def test_advice_says_what_a_grid_was_worked_out_from(saxpy, knobs, remark):
+    on_gpu = tk.sweep(saxpy(), block_size=64, **knobs).assign(backend="rocm", device="X")
+    assert tk.advice(on_gpu).endswith(f"\n// measured on X; the grid is {remark}")
+
+
+def test_advice_for_a_function_is_python():
+    job = tk.Function(lambda c: c.x[:: c.step].sum(), {"x": np.zeros(8)}, knobs={"step": [1]}, title="total")
+    on_gpu = tk.sweep(job).assign(backend="rocm", device="X", reason="", checked=True)
+    assert tk.advice(on_gpu) == "total(step=1)\n# measured on X"
+
+
+def test_a_misspelt_option_is_named_for_any_job(saxpy):
+    for job in (saxpy(), tk.Function(lambda c: 0), tk.Program(["true"])):
+        with pytest.raises(ValueError, match="Did you mean timeout"):
+            tk.measure(job, timout=1)
+
+
+def test_only_a_kernel_or_a_program_can_be_traced():
+    with pytest.raises(TypeError, match="that records regions, not Function"):
+        tk.trace(tk.Function(lambda c: 0))

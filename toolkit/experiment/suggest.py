@@ -1,4 +1,4 @@
-"""A launch chosen from occupancy and size, with no timing. docs/studies.md says how it was fitted and scored."""
+"""A launch chosen from occupancy and size, with no timing. docs/searching.md says how it was fitted and scored."""
 
 from math import ceil, log2, prod, sqrt
 from typing import Any
@@ -105,8 +105,10 @@ def suggest(job: Workload, /, **knobs: Any) -> dict[str, Any]:
     size = job.planner.size_of(job.with_defaults(knobs, machine), device)
     set_by_launch = launch.blocks is not None or launch.block_size is not None
     set_by_knobs = any(name in GRID_KNOBS for name in knobs)
-    if size is None or set_by_launch or set_by_knobs:
-        raise ValueError("suggest chooses the grid from size=, so it needs that, and a grid that is not set already")
+    if set_by_launch or set_by_knobs:
+        raise ValueError(f"{'the knobs set' if set_by_knobs else 'its Launch sets'} {job.title}'s launch already")
+    if size is None:
+        raise ValueError(f"suggest chooses the grid from the number of items: give {job.title} a size=")
 
     resident, shapes = {}, {}  # both by threads per block
     most_shared_bytes = 0

@@ -81,7 +81,7 @@ def _product(name: str) -> dict[str, str]:
         raise ValueError(f"{name!r} is the driver's name for {' and '.join(shared_by)}: choose one")
     hint = near_misses(_FILLER.sub("", name.lower()).strip(), [*devices(), *AMD_TARGETS, *NVIDIA_TARGETS])
     raise ValueError(
-        f"{name!r} is not in the catalogue.{hint} tk.devices() lists it; "
+        f"{name!r} is not in the catalogue.{hint} tk.devices() lists those that are, and "
         "tk.DeviceSpec(name, arch, compute_units) describes any other GPU."
     )
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from .catalogue import spec
 from .device import WAVE_SIZES, DeviceSpec, has_wgps
 from .targets import AMD_TARGETS, MAX_BLOCK_SIZE, NVIDIA_TARGETS, agpr_file, has_occupancy_rules
-from .validate import near_misses, one_of, whole
+from .validate import one_of, whole
 
 # Up to this many SGPRs cost no waves.
 _FREE_SGPRS = 80
@@ -194,8 +194,8 @@ def occupancy(
     device = spec(device)
     arch = device.arch
     if not has_occupancy_rules(arch):
-        known = [*AMD_TARGETS, *NVIDIA_TARGETS]
-        raise ValueError(f"No occupancy rules are known for {arch}.{near_misses(arch, known)} Known: {known}")
+        known = sorted(AMD_TARGETS if device.vendor == "amd" else NVIDIA_TARGETS, key=lambda name: (len(name), name))
+        raise ValueError(f"No occupancy rules are known for {arch}, but only for {', '.join(known)}")
     if wave_size is None:
         wave_size = device.wave_size
     sizes = WAVE_SIZES if has_wgps(arch) else _VENDORS_WAVE_SIZES[device.vendor]

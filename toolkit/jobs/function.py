@@ -23,7 +23,7 @@ from .checked import CheckedJob
 from .constraints import Constraints
 from .inputs import Inputs, as_size
 from .kernel.launches import collapsed
-from .knobs import Knobs, check_name
+from .knobs import SWEEP_OPTIONS, Knobs, check_name
 from .work import Amount, Work
 
 _TAKEN_NAMES = (RETURN, "xp", "device", "size")
@@ -156,7 +156,7 @@ class Function(CheckedJob[Call]):
         if name not in self.knobs and name not in self._words:
             raise ValueError(
                 f"{self.title} does not mention {name}, so that knob would do nothing. If it reads it in some other "
-                f"way, declare it in knobs=.{near_misses(name, [*self.knobs, *self._words])}"
+                f"way, declare it in knobs=.{near_misses(name, [*self.knobs, *SWEEP_OPTIONS, *self._words])}"
             )
         if name in arguments and name not in self.knobs:
             raise ValueError(f"{name} is an argument: to vary it, declare tk.Knob(values, macro=False)")

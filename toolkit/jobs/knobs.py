@@ -9,6 +9,8 @@ from ..results.rows import COLUMNS, plain
 
 # A value for each of some knobs. With one for every knob, it is a configuration.
 Knobs = dict[str, Any]
+# They are passed beside the knobs, so one that is misspelt arrives as a knob.
+SWEEP_OPTIONS = ("timeout", "cache", "precision_us", "store", "client", "budget", "objective")
 
 
 class Knob:

@@ -22,11 +22,11 @@ from ..worker.sampling import is_hopeless, summarise
 from .commands import FileState, contents_digest, files_named, lasting_variables
 from .constraints import Constraints
 from .job import Job
-from .knobs import Knobs, check_name
+from .knobs import SWEEP_OPTIONS, Knobs, check_name
 
 _US_PER_UNIT = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 # What a caller who passes one of these, or nearly, to a sweep is more likely to mean than a variable.
-_OPTIONS = ("timeout", "cache", "precision_us", "store", "client", "budget", "objective", "repeats", "env", "cwd")
+_OPTIONS = (*SWEEP_OPTIONS, "repeats", "env", "cwd")
 
 
 def _as_variables(values: Mapping[str, Any]) -> dict[str, str | None]:

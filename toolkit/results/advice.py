@@ -48,12 +48,28 @@ _KERNEL_FORMS = {"launch": _launch, "openmp": _openmp}
 _PROGRAM_FORMS = {"launch": _launch, "env": _env, "cmake": _cmake}
 
 
+def _is_kernel(row: pd.Series) -> bool:
+    return row["backend"] != "program" and "<<<" in _launch(row)
+
+
+def _grid_remark(row: pd.Series) -> str:
+    """A count of blocks holds for one device and one size, so this says what to work it out from."""
+    if not _is_kernel(row):
+        return ""
+    knobs = knobs_of(row)
+    if per_cu := knobs.get("blocks_per_cu"):
+        return f"the grid is {per_cu} for each CU"
+    if per_wgp := knobs.get("vcores_per_wgp"):
+        return f"the grid is {per_wgp} for each multiprocessor"
+    return "" if knobs.get("blocks") else "the grid is the one for this problem"
+
+
 def _remark(row: pd.Series) -> str:
     where = origin_of(row)
     problem = [f"{name}={row[name]}" for name in problem_knobs(row.to_frame().T)]
     if problem:
         where += f" with {', '.join(problem)}"
-    return "; ".join(filter(None, [where, row.get("note")]))
+    return "; ".join(filter(None, [where, _grid_remark(row), row.get("note")]))
 
 
 def _function(rule: Rule, form: str) -> str:
@@ -100,6 +116,7 @@ def advice(
         raise ValueError(_EMULATED)
     if row["status"] != "ok":
         raise ValueError(f"this row is {row['status']}, so it is no advice: {row['reason']}")
-    forms, comment = (_PROGRAM_FORMS, "#") if row["backend"] == "program" else (_KERNEL_FORMS, "//")
+    forms = _PROGRAM_FORMS if row["backend"] == "program" else _KERNEL_FORMS
+    comment = "//" if _is_kernel(row) else "#"
     setting = forms[one_of("form", form, forms)](row)
     return f"{setting}\n{comment} {' '.join(_remark(row).split())}"

@@ -20,9 +20,9 @@ GRID_KNOBS = ("blocks", "blocks_per_cu", "vcores_per_wgp")
 
 # A row holds its knobs, then these, then a workload's own metrics.
 COLUMNS = (
-    *("blocks", "block_size", "wave_mode", "time_us", "noise", "samples", "first_pass_us", "items_per_s"),
+    *("blocks", "block_size", "time_us", "status", "noise", "samples", "first_pass_us", "items_per_s", "wave_mode"),
     *("registers", "shared_bytes", "scratch_bytes", "occupancy", "resident_blocks_per_cu", "limiters"),
-    *("status", "reason", "checked", "compared", "reference", "device", "backend", "timer", "cache", "offset_us"),
+    *("reason", "checked", "compared", "reference", "device", "backend", "timer", "cache", "offset_us"),
     *("arch", "compute_units", "driver", "toolkit", "workload", "launch"),
     *("knob_names", "problem_knobs", "problem_id", "version_id"),
 )

@@ -247,9 +247,9 @@ def test_kernels_in_lists_names_parameters_and_places(tmp_path):
 
 
 def test_a_kernel_that_is_misnamed():
-    with pytest.raises(ValueError, match=r"no kernel of that name, fil\..* It has a::fill, b::fill, other"):
+    with pytest.raises(ValueError, match=r"no kernel called fil\..* It has a::fill, b::fill, other"):
         seven(TWO, "fil")
-    assert "no kernel of that name" in tk.measure(seven(TWO, "declared_only")).reason
+    assert "no kernel called" in tk.measure(seven(TWO, "declared_only")).reason
     assert "give its namespace" in tk.measure(seven(TWO, "fill")).reason
     assert "needs values for <int N>" in tk.measure(seven(TWO, "other")).reason
     assert tk.measure(seven(TWO, "a::fill")).status == "ok"
@@ -280,3 +280,18 @@ def test_a_file_with_an_awkward_name(tmp_path):
     path.write_text("typedef int half;\n__global__ void k(half* y) { *y = 7; }")
     assert tk.measure(seven(path)).status == "ok"
     assert tk.kernels_in(path).file[0] == str(path)
+
+
+def test_an_overloaded_kernel_is_refused_by_its_lines():
+    row = tk.measure(seven("__global__ void k(int* y) { *y = 7; }\n__global__ void k(float* y) {}"))
+    assert row.reason == "k is defined at kernel.cu:1 and kernel.cu:2, and an overload cannot be chosen: rename one"
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize(
+    ("statement", "needed"),
+    [('asm volatile("membar.gl;");', "another vendor's assembly"), ("elsewhere(1);", "elsewhere")],
+)
+def test_what_a_kernel_lacks_is_named_as_its_author_knows_it(statement, needed):
+    source = f"__device__ void elsewhere(float); __global__ void k(int* y) {{ {statement} *y = 7; }}"
+    assert tk.measure(seven(source)).reason.startswith(f"the kernel needs {needed}, which")

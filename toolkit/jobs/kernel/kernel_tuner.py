@@ -43,7 +43,7 @@ _ELSEWHERE = {
     "cache": ((), "tk.sweep takes store=, and tk.read_kernel_tuner reads a cache"),
     "simulation_mode": ((False,), "replay a cache with tk.read_kernel_tuner and tk.search"),
     "parallel": ((False,), "a sweep uses every GPU, and takes client= for a cluster"),
-    "observers": ((), "metrics= adds columns"),
+    "observers": ((), "metrics= adds columns, and tk.sweep takes energy=True"),
     "objective": (("time",), "tk.tune and tk.best take objective="),
     "objective_higher_is_better": ((False,), "tk.tune and tk.best take goal='max'"),
     "objectives": ((), "tk.best takes one objective= at a time"),

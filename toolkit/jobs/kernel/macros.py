@@ -8,6 +8,7 @@ from ...geometry.validate import near_misses
 from ...results.rows import LAUNCH_KNOBS
 from ...runtime.source.files import Source
 from ...runtime.source.kernels import overrides
+from ..knobs import SWEEP_OPTIONS
 
 
 def macro_text(name: str, value: Any) -> str:
@@ -60,7 +61,7 @@ def is_macro(name: str, source: Source, kernels: tuple[str, ...]) -> bool:
     if in_name and (not source.mentions(name) or source.holds(rf"template\s*<[^>]*\b{name}\b")):
         return False
     if not is_used(name, source, kernels):
-        known = [*LAUNCH_KNOBS, *re.findall(r"\b[A-Z]\w+", source.code)]
+        known = [*LAUNCH_KNOBS, *SWEEP_OPTIONS, *re.findall(r"\b[A-Z]\w+", source.code)]
         raise ValueError(
             f"{name} is no launch knob, and the source never uses it.{near_misses(name, known)} "
             "If only Python functions read it, declare it with tk.Knob(values, macro=False)."

@@ -45,6 +45,12 @@ def _static_shared_bytes(library: str, kernels: Sequence[str]) -> list[int]:
     return [sum(size for variable, size in sizes.items() if not is_anothers(variable, kernel)) for kernel in plain]
 
 
+def _unmangled(symbol: str) -> str:
+    """A function's plain name, or that of its outermost namespace."""
+    length = re.match(r"_ZN?K?L?(\d+)", symbol)
+    return symbol[length.end() :][: int(length[1])] if length else symbol
+
+
 class _GridRun(ctypes.Structure):
     """`GridRun` in scheduler.cpp."""
 
@@ -100,7 +106,7 @@ class Emulator(Backend):
         try:
             library = ctypes.CDLL(built.path)
         except OSError as error:
-            lacking = str(error).rpartition(": ")[2]
+            lacking = _unmangled(str(error).rpartition(": ")[2])
             complaint = f"the kernel needs {lacking}, which neither the source nor the emulator has"
             raise self.compiler.unit(variant).explain(complaint) from None
         entries = (f"tk_entry_{i}" for i in range(1 + len(variant.names)))

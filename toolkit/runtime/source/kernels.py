@@ -57,7 +57,7 @@ def kernels_named(document: Document, name: str) -> list[Declaration]:
 
 def no_such_kernel(source: Source, name: str, known: Iterable[str]) -> str:
     names = list(dict.fromkeys(known))
-    missing = f"{source.name} has no kernel of that name, {name.partition('<')[0]}."
+    missing = f"{source.name} has no kernel called {name.partition('<')[0]}."
     if not names:
         return f"{missing} It has no __global__ function at all, with the macros and include folders that were given."
     more = f", and {len(names) - _MOST_LISTED} more (see tk.kernels_in)" if len(names) > _MOST_LISTED else ""

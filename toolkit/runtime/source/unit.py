@@ -11,7 +11,7 @@ from ..errors import CompileError, Infeasible
 from ..variant import Variant
 from .complaints import advice_on, missing_headers
 from .declarations import Brace, Declaration, Document
-from .dialect import TAKEN_NAMES, header, headers_for, waits_for_the_grid, without_foreign_assembly
+from .dialect import FOREIGN_ASSEMBLY, TAKEN_NAMES, header, headers_for, waits_for_the_grid, without_foreign_assembly
 from .kernels import kernels_named, no_such_kernel, qualified_name
 from .known_headers import library_names, parts_of
 from .outline import Kind, top_level
@@ -121,6 +121,10 @@ class Unit:
             raise _compile_error(no_such_kernel(self.variant.source, name, map(qualified_name, kernels)), self.note)
         if len(in_full) > 1:
             raise CompileError(f"{name} could be any of {', '.join(in_full)}: give its namespace")
+        definitions = [each for each in declarations if each.body is not None]
+        if len(definitions) > 1 and not any(each.outline.template for each in declarations):
+            places = " and ".join(self._document.place(each.start) for each in definitions)
+            raise CompileError(f"{name} is defined at {places}, and an overload cannot be chosen: rename one")
         _, bracket, arguments = name.partition("<")
         return declarations, f"::{in_full[0]}{bracket}{arguments}"
 
@@ -128,7 +132,8 @@ class Unit:
         """A compiler's complaint, followed by what to do about it."""
         if too_large := _TOO_MUCH_LDS.search(log):
             return Infeasible(f"too much LDS (shared memory): {too_large[0]}")
-        return _compile_error(log.strip(), *advice_on(log, self._reach, self._kernels, self._target.vendor))
+        complaint = log.strip().replace(FOREIGN_ASSEMBLY, "another vendor's assembly")
+        return _compile_error(complaint, *advice_on(log, self._reach, self._kernels, self._target.vendor))
 
     @property
     def options(self) -> list[str]:

@@ -20,7 +20,9 @@ class FunctionFailed(KernelError):
 
 def failed(what: str, error: Exception) -> FunctionFailed:
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    return FunctionFailed(f"{what} raised {type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})")
+    # cloudpickle drops the file of a function that it sends, and keeps its name and lines.
+    where = f"in {frame.name}" if frame.filename == "<dynamic-code>" else frame.filename
+    return FunctionFailed(f"{what} raised {type(error).__name__}: {error} ({where}, line {frame.lineno})")
 
 
 def require_passes(check: Function, config: Config) -> None:
