@@ -10,11 +10,13 @@ import vl_convert
 
 import toolkit as tk
 from toolkit.experiment.judging.ratios import estimate, lasting_bias
+from toolkit.experiment.judging.rounds import Version
 from toolkit.experiment.session import Session
 from toolkit.jobs.job import Job
 from toolkit.runtime.choice import wants_gpu
 from toolkit.runtime.errors import Wrong
 from toolkit.worker.function.measurement import HOST_COST_TIMER
+from toolkit.worker.machine import Machine
 from toolkit.worker.measuring.disturbance import Disturbed
 from toolkit.worker.program_runner import ProgramRunner
 
@@ -26,14 +28,14 @@ class Modelled(Job):
 
     def __init__(self, reading, arrays=(), **columns):
         super().__init__({}, ())
-        self.reading, self.tries, self.arrays = reading, count(), arrays
+        self.reading, self.tries, self.sizes_bytes = reading, count(), arrays
         self.columns = {"backend": "cuda", "timer": "gated events", "checked": True} | columns
 
     def check_knob(self, name, value):
         pass
 
-    def array_bytes(self, config, machine):
-        return self.arrays
+    def arrays(self, config, machine):
+        return [tk.Scratch((size_bytes,), np.dtype(np.uint8)) for size_bytes in self.sizes_bytes]
 
     def fingerprint(self, config, machine):
         return ""
@@ -191,5 +193,31 @@ def test_bad_input_is_refused(versions, options, words):
 
 def test_a_scalar_argument_does_not_move_the_arrays(saxpy):
     machine, config = Session(saxpy()).machine, {"block_size": 64}
-    sizes = [job.array_bytes(config, machine) for job in (saxpy(), saxpy(args={"a": 2.0}), saxpy(7))]
+    sizes = [
+        [each.layout.size_bytes for each in job.arrays(config, machine)]
+        for job in (saxpy(), saxpy(args={"a": 2.0}), saxpy(7))
+    ]
     assert sizes == [[4012, 4012], [4012, 4012], [28, 28]]
+
+
+@pytest.mark.parametrize(
+    ("other", "is_same_problem"),
+    [
+        ({"n": 64}, False),
+        ({"n": 64, "source": "// edited\n"}, False),
+        ({"n": 1024}, True),  # padded
+        ({"n": 64, "source": "// packed\n", "size": 1003}, True),
+    ],
+)
+def test_less_work_is_no_gain(saxpy, other, is_same_problem, monkeypatch):
+    monkeypatch.setattr(Machine, "columns", lambda _: {"device": "made up", "backend": "rocm"})
+    monkeypatch.setattr(Version, "can_go_on", lambda _: False)
+    other = other | {"source": other.get("source", "") + saxpy.source}
+    row = tk.compare({"old": saxpy(), "new": saxpy(**other)}, block_size=1024).loc["new"]
+    assert row.reason.startswith("it is another problem: its longest array has 64 elements") != is_same_problem
+
+
+def test_a_guard_fails_where_a_problem_knob_differs():
+    old, new = (steady(100, N=size, problem_knobs="N") for size in (8192, 512))
+    with pytest.raises(AssertionError, match="new is not comparable: it is another problem: its N is not old's"):
+        tk.assert_not_slower({"old": old, "new": new})

@@ -1,5 +1,7 @@
 """Building workloads, and the mistakes that people make with other tuners."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -91,7 +93,7 @@ def test_half_an_output_is_wrong_even_if_the_array_started_right(dtype):
     job = tk.Workload(source, "k", {"y": poison_like, "n": 100}, size=100, expect={"y": poison_like}, outputs="y")
     table = tk.sweep(job, PART=[2, 1])
     assert table.status.tolist() == ["wrong", "ok"]
-    assert "never written (50 of 100 differ)" in table.reason[0]
+    assert re.search(r"never written.* \(50 of 100 differ\)", table.reason[0])
     assert np.isnan(table.time_us[0])
     assert tk.best(table).PART == 1
 
@@ -268,3 +270,64 @@ def test_with_no_reference_variants_must_agree_beyond_rounding(rng):
     assert tk.measure(job, BY="__int_as_float(0x7fc00000)").status == "wrong"
     with pytest.raises(ValueError, match="disagree with each other"):
         tk.best(tk.sweep(job, BY=[2, 3]))
+
+
+SHARED_DEFAULTS = """
+#ifndef GUARD
+#define A 1
+#define B 1
+#endif
+__global__ void k(int* y) { y[threadIdx.x] = A + B; }"""
+
+
+def test_defaults_that_share_an_ifndef_act_together():
+    job = tk.Workload(SHARED_DEFAULTS.replace("GUARD", "A"), "k", {"y": np.zeros(64, "i")}, size=64, expect={"y": 5})
+    assert tk.measure(job, A=2, B=3, block_size=64).status == "ok"
+    with pytest.raises(ValueError, match="defines B itself unless A is set"):
+        tk.measure(job, B=3, block_size=64)
+
+
+def test_defaults_for_builds_without_kernel_tuner_give_way():
+    source, y = SHARED_DEFAULTS.replace("GUARD", "kernel_tuner"), np.zeros(64, "i")
+    job = tk.from_kernel_tuner("k", source, 64, [y], {"block_size_x": [64], "A": [2], "B": [3]}, answer=[y + 5])
+    assert tk.measure(job).status == "ok"
+
+
+def test_a_block_side_whose_guard_is_unset_keeps_its_default():
+    source = SHARED_DEFAULTS.replace("GUARD", "kernel_tuner").replace("B", "block_size_y")
+    job = tk.Workload(source, "k", {"y": np.zeros(64, "i")}, size=64, expect={"y": 2})
+    assert tk.measure(job, block_size=64)[["status", "launch"]].tolist() == ["ok", "k<<<1, 64>>>(y);"]
+
+
+def test_the_kernels_own_names_in_another_order_are_refused_unless_meant():
+    source, (a, b) = "__global__ void k(int* a, const int* b) { *a = *b; }", np.array([[1], [2]], "i")
+    with pytest.raises(ValueError, match="k takes a, b, not b, a"):
+        tk.Workload(source, "k", {"b": b, "a": a})
+    swapped = tk.Workload(source, tk.Launch("k", ["b", "a"]), {"a": a, "b": b}, size=1, expect={"b": 1})
+    assert tk.measure(swapped, block_size=1).status == "ok"
+
+
+def test_the_launch_names_a_knob_that_acts_through_an_argument(saxpy):
+    job = saxpy(knobs={"a": tk.Knob([0.5], macro=False, problem=False)})
+    assert tk.measure(job).launch.endswith("(y, x, a, n);  // with a=0.5")
+
+
+@pytest.mark.parametrize("name", ["symbols", "expect", "knobs", "metrics"])
+@pytest.mark.parametrize("given", [np.zeros(3), ["y"]])
+def test_what_must_be_a_dict_is_named(saxpy, name, given):
+    with pytest.raises(TypeError, match=f"{name} must be a dict"):
+        saxpy(**{name: given})
+
+
+def test_a_dict_of_lists_is_not_taken_for_points(saxpy):
+    with pytest.raises(TypeError, match=r"sweep\(job, \*\*knobs\)"):
+        tk.sweep(saxpy(), {"block_size": [64, 128]})
+
+
+def test_a_slip_in_a_check_is_placed_in_the_check(saxpy):
+    def is_positive(c):
+        return c.Y > 0
+
+    reason = tk.measure(saxpy(check=is_positive)).reason
+    assert reason.endswith(f"line {is_positive.__code__.co_firstlineno + 1})")
+    assert "config.py" not in reason

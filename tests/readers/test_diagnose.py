@@ -195,6 +195,22 @@ def test_a_collective_is_not_told_to_change_its_blocks():
     assert "NCCL_MIN_NCHANNELS" in row.advice
 
 
+@pytest.mark.parametrize(
+    ("kernel", "is_librarys"),
+    [
+        ("Cijk_Alik_Bljk_B_BS_BH_MT16x16x128", True),
+        ("void cutlass::Kernel2<cutlass_80_wmma_tensorop_bf16_s161616gemm>(Params)", True),
+        ("sm90_xmma_gemm_bf16bf16_bf16f32", True),
+        ("ampere_sgemm_128x64_nn", True),
+        ("my_gemm", False),
+        ("void cutlass::Kernel<MyGemm>(Params)", False),
+    ],
+)
+def test_a_librarys_product_is_not_told_to_change_its_blocks(kernel, is_librarys):
+    advice = diagnosed(kernel=kernel, blocks=288).advice
+    assert ("a library chose" in advice, "use blocks of" in advice) == (is_librarys, not is_librarys)
+
+
 @pytest.mark.parametrize("device", ["H100", "RX 7900 XTX", "MI50", "MI100"])
 def test_too_many_registers_are_a_finding_on_any_target(device):
     assert "cannot launch" in diagnosed(device, registers=300).findings

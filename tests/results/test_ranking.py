@@ -139,3 +139,17 @@ def test_a_rows_knobs_repeat_its_launch(saxpy):
     table = tk.sweep(saxpy(), [{"blocks_per_cu": 2}, {"blocks": 3}, {"block_size": 64}, {"blocks_per_cu": None}])
     for _, row in table.iterrows():
         assert tk.measure(saxpy(), **tk.knobs_of(row)).launch == row.launch
+
+
+def test_a_table_that_went_through_a_csv_ranks_as_it_did(tmp_path):
+    table = tk.recorded("openmp-loop").query("MODE == 'spmd'")
+    table.to_csv(tmp_path / "table.csv", index=False)
+    back = pd.read_csv(tmp_path / "table.csv")
+    assert repr(tk.knobs_of(tk.best(back, items=10**7))) == repr(tk.knobs_of(tk.best(table, items=10**7)))
+    assert tk.advice(back, items=10**7) == tk.advice(table, items=10**7)
+    assert tk.advice(tk.fit_rule(back)) == tk.advice(tk.fit_rule(table))
+
+
+def test_ranking_names_the_columns_that_a_table_lacks():
+    with pytest.raises(ValueError, match="lacks status, backend, reason"):
+        tk.best(tk.recorded("reduction")[["block_size", "time_us"]])

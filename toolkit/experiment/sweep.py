@@ -132,6 +132,8 @@ def sweep(
         4
     """
     session = Session(job, RunOptions(timeout, cache, precision_us, store, client, energy))
+    if isinstance(points, Mapping):
+        raise TypeError("give each knob's values by keyword, as in sweep(job, **knobs), or else a list of dicts")
     listed = [{}] if points is None else [checked_knobs(job, point) for point in points]
     has_only_points = points is not None and not knobs
     combinations = [{}] if has_only_points else points_of(job, knobs, None if points else session.machine)

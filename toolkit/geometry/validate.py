@@ -1,6 +1,6 @@
 """Argument checks whose errors name the value, the limit and what would work."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from math import inf
 from numbers import Real
 from operator import index
@@ -36,6 +36,13 @@ def extent(name: str, value: Any, least: int = 1) -> tuple[int, ...]:
     if not 1 <= len(parts) <= 3:
         raise ValueError(f"{name}={value!r} must have 1 to 3 dimensions")
     return tuple(whole(name, part, least) for part in parts)
+
+
+def by_name(name: str, value: Mapping[str, T] | None) -> Mapping[str, T]:
+    """An optional dict of things by their names."""
+    if value is not None and not isinstance(value, Mapping):
+        raise TypeError(f'{name} must be a dict, as in {name}={{"name": ...}}, and not a {type(value).__name__}')
+    return value or {}
 
 
 def ceil_div(a: int, b: int) -> int:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..geometry.validate import amount, extent, near_misses
+from ..geometry.validate import amount, by_name, extent, near_misses
 from ..runtime.variant import Keys
 from ..worker.data.comparison import agree, expected_memory, parts_for
 from ..worker.data.config import Config, Derived
@@ -75,14 +75,13 @@ class Arguments:
 
     def __init__(
         self,
-        args: Mapping[str, Any],
-        symbols: Mapping[str, Any],
-        expect: Mapping[str, Any],
+        args: Mapping[str, Any] | None,
+        symbols: Mapping[str, Any] | None,
+        expect: Mapping[str, Any] | None,
         outputs: Iterable[str],
         tolerance: tuple[float | None, float | None],
     ) -> None:
-        if not all(isinstance(each, Mapping) for each in (args, symbols, expect)):
-            raise TypeError('args, symbols and expect map names to values, as in args={"y": y, "n": len(y)}')
+        args, symbols, expect = by_name("args", args), by_name("symbols", symbols), by_name("expect", expect)
         for name, given in zip(("rtol", "atol"), tolerance, strict=True):
             if given is not None:
                 amount(name, given)
@@ -95,7 +94,9 @@ class Arguments:
         symbols = {name: _checkable(value) if name in expect else value for name, value in symbols.items()}
         self._given = {name: _frozen(name, value) for name, value in {**args, **symbols}.items()}
         self._fixed = {name: value for name, value in self._given.items() if not _has_function(name, value)}
-        self._expect = {path: Derived(value, partial(Snapshot.of, path)) for path, value in expect.items()}
+        self._expect = {
+            path: Derived(value, partial(Snapshot.of, f"expect[{path!r}]")) for path, value in expect.items()
+        }
         self._expected = Derived(self._compare_with_start)
         self._require_paths(self._expected_arguments, "expect")
         self._require_paths(self.outputs, "outputs")

@@ -8,12 +8,12 @@ from math import isnan, prod
 from typing import Any, Generic, TypeVar
 
 from ..geometry.device import DeviceSpec
-from ..geometry.validate import extent
+from ..geometry.validate import by_name, extent
 from ..results.rows import COLUMNS, ENERGY_COLUMNS, LIMIT_COLUMNS, Row
 from ..runtime.errors import Crashed, Infeasible, TimedOut, Wrong
 from ..worker.data.config import Config
 from ..worker.data.functions import freeze_functions
-from ..worker.data.values import buffers
+from ..worker.data.values import Buffer, buffers
 from ..worker.handle import Worker
 from ..worker.machine import Machine, Settings
 from ..worker.measuring.checks import FunctionFailed
@@ -59,8 +59,9 @@ class CheckedJob(Job, Generic[OwnSetup]):
     def _request(self, setup: OwnSetup, settings: Settings, device: DeviceSpec) -> Measure: ...
 
     def _take_functions(
-        self, check: Callable[[Config], Any] | None, metrics: Mapping[str, Callable[[Config], Any]]
+        self, check: Callable[[Config], Any] | None, metrics: Mapping[str, Callable[[Config], Any]] | None
     ) -> None:
+        metrics = by_name("metrics", metrics)
         if taken := set(metrics) & {*COLUMNS, *self.knobs, "check"}:
             raise ValueError(f"a metric cannot be called {taken.pop()}, because results use that name")
         self._metric_names = list(metrics)
@@ -104,8 +105,8 @@ class CheckedJob(Job, Generic[OwnSetup]):
         except Infeasible:
             return super().problem_knobs(config, machine)
 
-    def array_bytes(self, config: Knobs, machine: Machine) -> list[int]:
-        return [each.layout.size_bytes for each in buffers(self._setup(config, machine.gpu).arguments).values()]
+    def arrays(self, config: Knobs, machine: Machine) -> list[Buffer]:
+        return list(buffers(self._setup(config, machine.gpu).arguments).values())
 
     def _problem_id(self, setup: OwnSetup, knobs: list[str]) -> str:
         return problem_id(self._inputs, setup, knobs)

@@ -112,8 +112,7 @@ class Function(CheckedJob[Call]):
         metrics: Mapping[str, Callable[[Config], Any]] | None = None,
         title: str | None = None,
     ) -> None:
-        args = {} if args is None else args
-        arguments = _PythonArguments(args, {}, expect or {}, outputs, (rtol, atol))
+        arguments = _PythonArguments(args, {}, expect, outputs, (rtol, atol))
         if taken := [name for name in _TAKEN_NAMES if name in arguments]:
             raise ValueError(f"an argument cannot be called {taken[0]}, because the configuration uses that name")
         self._inputs = Inputs(
@@ -122,7 +121,7 @@ class Function(CheckedJob[Call]):
             is_checked=bool(expect or check),
             work=Work(bytes_moved, flops, flop_type),
         )
-        given = [leaf for _, leaf in leaves(args)]
+        given = [leaf for _, leaf in leaves(args or {})]
         self._words = words_in([function, size, *given])
         self._function = _frozen(function)
         packages = packages_in(function) | self._words | {"torch" for each in given if is_tensor(each)}
@@ -132,7 +131,7 @@ class Function(CheckedJob[Call]):
         super().__init__(knobs, constraints)
         for name, knob in self.knobs.items():
             self.check_knob(name, (*knob.values, knob.default))
-        self._take_functions(check, metrics or {})
+        self._take_functions(check, metrics)
         self.refresh()
 
     def refresh(self) -> None:

@@ -10,6 +10,7 @@ from ..results.rows import Row, make_row
 from ..runtime.errors import Infeasible, KernelError
 from ..runtime.variant import Variant
 from ..worker.data.config import Config
+from ..worker.data.values import Buffer
 from ..worker.handle import Worker
 from ..worker.machine import Machine, Settings
 from ..worker.runner import Runner
@@ -92,8 +93,8 @@ class Job(ABC):
         """The knobs that change what is computed, and not only how."""
         return [name for name, knob in self.knobs.items() if knob.problem]
 
-    def array_bytes(self, config: Knobs, machine: Machine) -> list[int]:
-        """The size of each array that a configuration which runs has on the device."""
+    def arrays(self, config: Knobs, machine: Machine) -> list[Buffer]:
+        """Those that a configuration which runs has on the device."""
         return []
 
     def variant(self, config: Knobs, machine: Machine) -> Variant | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..geometry.tabulate import alternatives
+from ..geometry.validate import by_name
 from ..results.rows import COLUMNS, plain
 
 # A value for each of some knobs. With one for every knob, it is a configuration.
@@ -46,7 +47,7 @@ class Knob:
 def declare(knobs: Mapping[str, Any] | None) -> dict[str, Knob]:
     """Each knob as a `Knob` of its own, with its default settled."""
     declared = {}
-    for name, given in (knobs or {}).items():
+    for name, given in by_name("knobs", knobs).items():
         knob = given if isinstance(given, Knob) else Knob(given)
         default = knob.default
         if default is ...:

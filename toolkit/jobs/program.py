@@ -11,7 +11,7 @@ from difflib import get_close_matches
 from math import isfinite, nan
 from typing import Any
 
-from ..geometry.validate import one_of, whole
+from ..geometry.validate import by_name, one_of, whole
 from ..results.rows import ID_LETTERS, LAUNCH_KNOBS, Row, variable_text
 from ..runtime.errors import Crashed, TimedOut, Wrong
 from ..worker.data.snapshots import digest_of
@@ -80,7 +80,7 @@ class Program(Job):
         if isinstance(command, str | os.PathLike) or not command:
             raise TypeError(f"command={command!r} must be a list such as ['./app', 'input']: no shell is used")
         self.command, self.cwd = [str(part) for part in command], os.path.abspath(cwd)
-        self.env = _as_variables(env or {})
+        self.env = _as_variables(by_name("env", env))
         self._has_own_folder = cwd != "."
         self._written: set[str] = set()  # by the latest row that wrote any
         self._executable, self.title = self._find_executable(), os.path.basename(self.command[0])

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..geometry.validate import near_misses, one_of
 from .problems import chosen, require_one_problem
-from .rows import ENERGY_COLUMNS, IMITATED_WAVE_MODES, Row, names_in, plain
+from .rows import ENERGY_COLUMNS, IMITATED_WAVE_MODES, Row, knob_value, names_in, plain, require_columns
 
 # Two runs of one configuration differ by about this much, however steady each is within itself.
 LEAST_NOISE = 0.005
@@ -124,6 +124,7 @@ def leaders(
             program's own goal for its `figure`, and otherwise `"min"`.
         **choice: Values that columns must have, such as `N=4096`. A table of several problems needs one chosen.
     """
+    require_columns(table, ("status", "backend", "reason"))
     table, by = chosen(table, choice), Objective(objective, goal)
     good = table[table["status"] == "ok"]
     if good.empty:
@@ -143,7 +144,7 @@ def _note(row: pd.Series, tied: int, disturbed: int) -> str:
     is_ours = row["backend"] != "kernel_tuner"
     notes = {
         "emulated: this time says nothing about a GPU": row["backend"] == "emulator",
-        row["reason"]: bool(row["reason"]),
+        row["reason"]: bool(plain(row["reason"])),  # a CSV gives an empty one back as NaN
         "no reference was given": not row["checked"],
         f"tied within noise with {tied} more": tied > 0,
         f"{row['wave_mode']} waves: the time includes the imitation": row["wave_mode"] in IMITATED_WAVE_MODES,
@@ -191,4 +192,4 @@ def knobs_of(row: pd.Series | Mapping[str, Any]) -> dict[str, Any]:
     """
     if isinstance(row, pd.DataFrame) or "knob_names" not in row:
         raise TypeError("knobs_of takes one row with all its columns, such as tk.best(table) or table.iloc[0]")
-    return {name: plain(row[name]) for name in names_in([row["knob_names"]])}
+    return {name: knob_value(name, row[name]) for name in names_in([row["knob_names"]])}

@@ -47,6 +47,12 @@ def plain(value: Any) -> Any:
     return None if is_missing else value
 
 
+def knob_value(name: str, value: Any) -> Any:
+    """`concat` and a CSV make floats of a column of counts that has gaps, and a launch takes no float."""
+    value = plain(value)
+    return int(value) if name in LAUNCH_KNOBS and isinstance(value, float) and value.is_integer() else value
+
+
 def variable_text(value: Any) -> str:
     """A knob's value as an environment variable holds it."""
     return str(int(value) if isinstance(value, bool) else value)
@@ -104,6 +110,13 @@ def to_table(rows: Iterable[Row]) -> pd.DataFrame:
     others = (name for names in dict.fromkeys(map(tuple, rows)) for name in names)
     names = dict.fromkeys([*knobs, *COLUMNS, *others])
     return pd.DataFrame({name: _column(name, [row.get(name) for row in rows], name in knobs) for name in names})
+
+
+def require_columns(table: pd.DataFrame, names: Iterable[str]) -> None:
+    if not isinstance(table, pd.DataFrame):
+        raise TypeError(f"this needs a table, as from tk.sweep or tk.load, and not a {type(table).__name__}")
+    if missing := [name for name in names if name not in table]:
+        raise ValueError(f"the table lacks {', '.join(missing)}: pass a sweep's rows with all their columns")
 
 
 def knob_names(table: pd.DataFrame) -> list[str]:

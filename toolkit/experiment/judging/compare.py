@@ -18,6 +18,7 @@ from .rounds import LEAST_ROUNDS, Version, play
 Versions = Mapping[str, Job | tuple[Job, Mapping[str, Any]]]
 
 USUAL_SECONDS = 3
+PADDING_FACTOR = 1.5
 BASELINE, UNCLEAR, NOT_COMPARABLE = "baseline", "no clear difference", "not comparable"
 _SHOWN = ("status", "checked", "launch", "wave_mode", "timer", "device", "backend")
 _OWN_COLUMNS = ("ratio", "low", "high", "verdict", "rounds", "objective")
@@ -41,6 +42,21 @@ def _versions(versions: Versions, options: RunOptions, by: Objective, knobs: Map
     return found
 
 
+def _other_problem(version: Version, first: Version) -> str:
+    """What shows that the two do different work, if anything does. Padding changes an array a little."""
+    rows = version.typical(), first.typical()
+    knobs = [{name: row[name] for name in row["problem_knobs"].split()} for row in rows]
+    if differing := [name for name in knobs[0] if knobs[0][name] != knobs[1].get(name, knobs[0][name])]:
+        return f"its {differing[0]} is not {first.name}'s. If the work is the same, declare that with problem=False"
+    lengths = version.longest_array, first.longest_array
+    items = [row["items_per_s"] * row["time_us"] / 1e6 for row in rows]  # NaN with no size
+    # Other code may hold the same data in another way, so then its size must differ too.
+    may_differ = rows[0]["version_id"] == rows[1]["version_id"] or abs(items[0] - items[1]) > 0.5
+    if may_differ and max(lengths) > PADDING_FACTOR * min(lengths) > 0:
+        return f"its longest array has {lengths[0]:,} elements, and {first.name}'s {lengths[1]:,}"
+    return ""
+
+
 def _obstacle(version: Version, first: Version, by: Objective) -> tuple[str, str] | None:
     """The verdict and the reason, if a version can have no ratio."""
     row, first_row = version.typical(), first.typical()
@@ -52,6 +68,8 @@ def _obstacle(version: Version, first: Version, by: Objective) -> tuple[str, str
         return NOT_COMPARABLE, f"{first.name} has no time on a GPU to compare with"
     if (by.column_for(row), by.raises(row)) != (by.column_for(first_row), by.raises(first_row)):
         return NOT_COMPARABLE, f"it is not judged by the same figure as {first.name}"
+    if sign := _other_problem(version, first):
+        return NOT_COMPARABLE, f"it is another problem: {sign}"
     labels = {row["reference"], first_row["reference"]} - {None}
     if len(labels) > 1 and row["problem_id"] == first_row["problem_id"]:
         return NOT_COMPARABLE, f"its answer differs from {first.name}'s, and neither has expect= or check="
@@ -71,11 +89,9 @@ def _verdict(found: Interval, row: Row, by: Objective) -> str:
 
 def _cautions(row: Row, first: Version) -> list[str]:
     first_row = first.typical()
-    problems = [[each[name] for name in each["problem_knobs"].split()] for each in (row, first_row)]
     cautions = {
         row["reason"]: bool(row["reason"]),
         f"its timer is not {first.name}'s ({first_row['timer']})": row["timer"] != first_row["timer"],
-        f"its problem knobs differ from {first.name}'s": all(problems) and problems[0] != problems[1],
         "no reference was given": not row["checked"],
     }
     return [text for text, applies in cautions.items() if applies]

@@ -6,10 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import count
+from math import prod
 
 from ...jobs.knobs import Knobs
 from ...results.ranking import Objective
 from ...results.rows import Row
+from ...worker.data.snapshots import Snapshot
+from ...worker.data.values import Buffer
 from ...worker.measuring.warming import SMALL_BYTES
 from ..loop import Loop
 from ..session import Session
@@ -31,9 +34,17 @@ class Version:
         self._disturbed: list[Row] = []
 
     @cached_property
+    def _arrays(self) -> list[Buffer]:
+        return self.session.job.arrays(self._config, self.session.machine)
+
+    @property
     def _large_arrays(self) -> list[int]:
-        sizes_bytes = self.session.job.array_bytes(self._config, self.session.machine)
-        return [size_bytes for size_bytes in sizes_bytes if size_bytes > SMALL_BYTES]
+        return [each.layout.size_bytes for each in self._arrays if each.layout.size_bytes > SMALL_BYTES]
+
+    @property
+    def longest_array(self) -> int:
+        """In elements, and of the data alone, since work space follows the method."""
+        return max((prod(each.layout.shape) for each in self._arrays if isinstance(each, Snapshot)), default=0)
 
     def _note(self, number: int, row: Row) -> None:
         if row["status"] == "ok":

@@ -132,7 +132,7 @@ class Forecast:
         whitened = (covariance - explained @ self._whitened) / sd
         whitener = np.zeros((len(self.rows) + 1,) * 2, np.float32)
         whitener[:-1, :-1] = self._whitener
-        whitener[-1] = np.append(-explained @ self._whitener, 1) / sd
+        whitener[-1] = np.r_[-explained @ self._whitener, 1] / sd
         self._whitener = whitener
         self._whitened = np.vstack([self._whitened, whitened])
         self._variance -= whitened**2

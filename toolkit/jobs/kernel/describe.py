@@ -1,5 +1,6 @@
 """The columns of a row that follow from the launch and the compiler, with no timing."""
 
+from collections.abc import Iterable
 from math import prod
 
 from ...geometry.device import DeviceSpec
@@ -16,14 +17,15 @@ def _c_dimensions(extent: Dim3) -> str:
     return str(extent[0]) if len(extent) == 1 else f"dim3{extent}"
 
 
-def describe_launch(plan: Plan, device: DeviceSpec) -> Row:
-    """The geometry, and the launch as a line of HIP or CUDA."""
+def describe_launch(plan: Plan, device: DeviceSpec, plain_knobs: Iterable[str]) -> Row:
+    """The geometry, and the launch as a line of HIP or CUDA. `plain_knobs` act on it through its arguments."""
     variant, lines = plan.variant, []
     for step in plan.steps:
         shared = f", {step.shared_bytes}" if step.shared_bytes else ""
         geometry = f"{_c_dimensions(step.grid)}, {_c_dimensions(step.block)}{shared}"
         lines.append(f"{step.kernel}<<<{geometry}>>>({', '.join(step.arguments)});")
-    notes = [f"-D{name}={value}" for name, value in variant.macros]
+    notes = [f"{name}={plan.config[name]!r}" for name in plain_knobs]
+    notes += [f"-D{name}={value}" for name, value in variant.macros]
     notes += [option for option in variant.source.options.others if option.startswith("-m")]
     notes += mode_options(variant, device.arch)
     notes += [f"__launch_bounds__({variant.launch_bounds})"] if variant.launch_bounds else []

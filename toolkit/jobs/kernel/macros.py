@@ -1,6 +1,7 @@
 """How a knob reaches a source: as a macro, as a template argument, or not at all."""
 
 import re
+from collections.abc import Container, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -9,6 +10,8 @@ from ...results.rows import LAUNCH_KNOBS
 from ...runtime.source.files import Source
 from ...runtime.source.kernels import overrides
 from ..knobs import SWEEP_OPTIONS
+
+_SHARED_DEFAULTS = re.compile(r"#\s*(?:ifndef\s+|if\s*!\s*defined[\s(]*)(\w+)[ )]*((?:\s*#\s*define\b.*\n)+)")
 
 
 def macro_text(name: str, value: Any) -> str:
@@ -36,11 +39,37 @@ def _without_default(name: str, code: str) -> str:
     return re.sub(rf"{test}\s*#\s*define\s+{name}\b.*\s*#\s*endif", "", code)
 
 
-def defines_itself(name: str, source: Source, kernels: tuple[str, ...]) -> bool:
-    """Whether the source gives `name` a value of its own, whatever a knob says."""
+@lru_cache(maxsize=1024)
+def guard_of(name: str, source: Source) -> str | None:
+    """The other macro that must be set for the source not to define `name`, as where defaults share one `#ifndef`."""
+    for guard, definitions in _SHARED_DEFAULTS.findall(source.code):
+        is_include_guard = re.search(rf"#\s*define\s+{guard}[ \t]*\n", definitions)
+        if guard != name and not is_include_guard and re.search(rf"#\s*define\s+{name}\b", definitions):
+            return guard
+    return None
+
+
+@lru_cache(maxsize=1024)
+def defines_itself(name: str, source: Source, kernels: tuple[str, ...], with_guard: bool = True) -> bool:
+    """Whether the source gives `name` a value of its own, whatever a knob says, and with or without its guard set."""
     code = _without_default(name, source.code)
     may = re.search(rf"#\s*(define|undef)\s+{name}\b|\b(const|constexpr|int|unsigned|auto|\w+_t)\s+{name}\b", code)
-    return bool(may) and overrides(source, kernels, name)
+    guard = guard_of(name, source) if may and with_guard else None
+    return bool(may) and overrides(source, kernels, name, ((guard, "1"),) if guard else ())
+
+
+def acting(
+    macros: Mapping[str, str], knobs: Container[str], source: Source, kernels: tuple[str, ...]
+) -> dict[str, str]:
+    """Without those that the source would define anew for want of their guard. A knob among them is refused."""
+    kept = dict(macros)
+    for name in macros:
+        guard = guard_of(name, source)
+        if guard and guard not in macros and defines_itself(name, source, kernels, with_guard=False):
+            if name in knobs:
+                raise ValueError(f"the source defines {name} itself unless {guard} is set: set that too")
+            del kept[name]
+    return kept
 
 
 @lru_cache(maxsize=1024)

@@ -18,7 +18,7 @@ from ...worker.kernel.plan import Plan, Step
 from ..inputs import Inputs
 from ..knobs import Knobs
 from .launches import Launch, block_of, collapsed, grid_of, shared_bytes_of, sides_of
-from .macros import follows_block, is_macro, is_template_argument, macro_text, with_arguments
+from .macros import acting, follows_block, is_macro, is_template_argument, macro_text, with_arguments
 
 _BLOCK_MACROS = ("TK_BLOCK_SIZE", "TK_BLOCK_SIZE_X", "TK_BLOCK_SIZE_Y", "TK_BLOCK_SIZE_Z")
 
@@ -111,7 +111,7 @@ class Planner(Inputs):
             source=self.source,
             names=tuple(self._kernel_name(launch, config, device) for launch in self.launches),
             wave=wave,
-            macros=tuple(self.macros(config, device).items()),
+            macros=tuple(acting(self.macros(config, device), config, self.source, self.kernels).items()),
             launch_bounds=bounds,
             cu_mode=bool(config.get("cu_mode")),
             argument_keys=keys if any(map(any, keys)) else (),

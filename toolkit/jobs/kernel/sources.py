@@ -1,14 +1,16 @@
 """A workload's source, from text, a file or a CuPy object, and the table of a source's kernels."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pandas as pd
 
 from ...runtime.source.files import Source
-from ...runtime.source.kernels import KernelInfo, list_kernels, no_such_kernel
+from ...runtime.source.kernels import KernelInfo, list_kernels, no_such_kernel, plain_name
 from ...runtime.source.options import Options
+from ...runtime.source.outline import declared_name, split_at_commas, top_level
 
 GivenOptions = str | Iterable[str | os.PathLike[str]]
 
@@ -32,11 +34,23 @@ def read_source(source: Any, options: GivenOptions) -> Source:
 def require_kernels(source: Source, names: Sequence[str]) -> None:
     """Refuse a name that cannot be a kernel's. One that a knob might bring about is left for the compile to find."""
     for name in names:
-        plain = name.partition("<")[0].rpartition("::")[2].strip()
+        plain = plain_name(name)
         if not source.mentions(plain):
             known = [kernel.name for kernel in list_kernels(source)]
             if not any(each.rpartition("::")[2] == plain for each in known):  # as a macro may have pasted it together
                 raise ValueError(no_such_kernel(source, name, known))
+
+
+def require_own_order(source: Source, kernel: str, names: Sequence[str]) -> None:
+    """Arguments go by position, so the kernel's own names in another order are a slip that a run may not show."""
+    heads = re.findall(rf"\b{plain_name(kernel)}\s*\(([^()]*)\)\s*\{{", source.code)
+    orders = [[declared_name(tokens) or "" for tokens in split_at_commas(top_level(head))] for head in heads]
+    alike = [order for order in orders if sorted(order) == sorted(names)]
+    if alike and list(names) not in alike:
+        raise ValueError(
+            f"args are passed in order, and {kernel} takes {', '.join(alike[0])}, not {', '.join(names)}: reorder "
+            "them, or if you mean that, say so with tk.Launch(name, args=[...])"
+        )
 
 
 def kernels_in(source: Any, options: GivenOptions = ()) -> pd.DataFrame:

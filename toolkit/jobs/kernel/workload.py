@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from ...geometry.device import DeviceSpec
-from ...results.rows import ID_LETTERS, Row
+from ...geometry.validate import by_name
+from ...results.rows import BLOCK_AXES, ID_LETTERS, LAUNCH_KNOBS, Row
 from ...runtime.errors import Infeasible
 from ...runtime.variant import Variant
 from ...worker.data.config import Config, Derived
@@ -26,7 +27,7 @@ from .describe import describe_launch, describe_resources
 from .knob_rules import USUAL_VALUES, KnobRules, require_one_grid_knob
 from .launches import Launch, listed
 from .planner import Planner
-from .sources import GivenOptions, read_source, require_kernels
+from .sources import GivenOptions, read_source, require_kernels, require_own_order
 
 
 class Workload(CheckedJob[Plan]):
@@ -106,7 +107,7 @@ class Workload(CheckedJob[Plan]):
         self._inputs = self.planner = planner = self._planner_type(
             source=read_source(source, options),
             launches=listed(name),
-            arguments=Arguments({} if args is None else args, symbols or {}, expect or {}, outputs, (rtol, atol)),
+            arguments=Arguments(args, symbols, expect, outputs, (rtol, atol)),
             size=Derived(size, as_size),
             shared_bytes=shared_bytes,
             is_checked=bool(expect or check),
@@ -115,10 +116,12 @@ class Workload(CheckedJob[Plan]):
         require_kernels(planner.source, planner.kernels)
         for launch in planner.launches:
             planner.arguments.require(launch.args or (), launch.name)
+            if launch.args is None:
+                require_own_order(planner.source, launch.name, planner.arguments.names)
         self.title, self.recording = title or planner.kernels[0], recording
         self._rules = KnobRules(planner)
-        self._declare(knobs or {}, constraints)
-        self._take_functions(check, metrics or {})
+        self._declare(by_name("knobs", knobs), constraints)
+        self._take_functions(check, metrics)
         self._version_id = digest_of(planner.source.digest, planner.kernels, planner.checks())[:ID_LETTERS]
 
     def _declare(self, knobs: Mapping[str, Any], constraints: Constraints) -> None:
@@ -159,7 +162,8 @@ class Workload(CheckedJob[Plan]):
         return self.planner.plan(config, device)
 
     def _describe(self, setup: Plan, device: DeviceSpec) -> Row:
-        return describe_launch(setup, device)
+        tuned = [name for name, knob in self.knobs.items() if not knob.macro and not knob.problem]
+        return describe_launch(setup, device, [name for name in tuned if name not in (*LAUNCH_KNOBS, *BLOCK_AXES)])
 
     def _describe_known(self, setup: Plan, known: Compiled, device: DeviceSpec) -> Row:
         return describe_resources(setup, known.resources, device) | {"timer": known.timer, "offset_us": known.offset_us}

@@ -16,10 +16,18 @@ from .figures import Figures, as_register_keywords
 LOW_OCCUPANCY, POOR_ROUNDS = 0.5, 0.85
 _MORE_WORK = "give each launch more work, or run launches side by side"
 
-_COLLECTIVE = (
-    "a collective runs a block for each channel, and its time includes waiting for other GPUs: "
-    "if it is short of bandwidth, raise NCCL_MIN_NCHANNELS"
-)
+# The kernels of libraries that choose their own blocks, and what is left for their user to do.
+_LIBRARIES = {
+    r"(void )?(nccl|rccl|msccl)\w*Kernel": (
+        "a collective runs a block for each channel, and its time includes waiting for other GPUs: "
+        "if it is short of bandwidth, raise NCCL_MIN_NCHANNELS"
+    ),
+    r"(Custom_)?Cijk_|nvjet_|igemm_|miopen|(void )?(cutlass(::Kernel2?<cutlass)?_\d|cudnn::|sm\d+_xmma_)"
+    r"|(volta|turing|ampere)_\w*(gemm|cudnn)": (
+        "a library chose this kernel, which runs a block for each tile: try larger or batched shapes, "
+        "or have the library tune its choice"
+    ),
+}
 
 
 class Finding(NamedTuple):
@@ -88,9 +96,9 @@ class Case:
         return self.blocks is not None and self.blocks < self.cus
 
     @property
-    def is_collective(self) -> bool:
-        """Whether it is RCCL's or NCCL's, which choose their own blocks."""
-        return re.match(r"(void )?(nccl|rccl|msccl)\w*Kernel", self.name) is not None
+    def library_advice(self) -> str | None:
+        """For a kernel that its user can neither edit nor launch in another way."""
+        return next((advice for pattern, advice in _LIBRARIES.items() if re.match(pattern, self.name)), None)
 
     @property
     def has_spare_work(self) -> bool:
@@ -207,7 +215,7 @@ def _idle_cus(case: Case, plan: _Plan) -> Finding | None:
     elif case.has_spare_work:
         fix = f"launch at least {case.cus} blocks, with num_teams: the loop has the work for them"
     elif plan.resized_for == "CUs":
-        fix = f"use blocks of {plan.threads} threads, to reach {case.cus} blocks"
+        fix = f"use blocks of {plan.threads} threads, to reach {case.cus} blocks if the grid grows to match"
     idle = case.cus - case.launch["blocks"]
     return Finding(f"{idle} of {case.cus} {case.cu}s {'gets' if idle == 1 else 'get'} no block", fix)
 
@@ -321,6 +329,6 @@ def findings_of(case: Case) -> list[Finding]:
     plan = _plan(case)
     outcomes = (check(case, plan) for check in _CHECKS)
     findings = [finding for finding in outcomes if finding]
-    if case.is_collective:
-        return [Finding(each.problem, "" if place else _COLLECTIVE) for place, each in enumerate(findings)]
+    if advice := case.library_advice:
+        return [Finding(each.problem, "" if place else advice) for place, each in enumerate(findings)]
     return findings

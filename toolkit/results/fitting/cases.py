@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ...geometry.validate import near_misses
 from ..problems import chosen, problem_knobs, require_one_problem, separating_columns
 from ..ranking import Objective, leading, rows_to_rank
-from ..rows import Knobs, knob_names, names_in, plain, spelled
+from ..rows import Knobs, knob_names, knob_value, names_in, plain, require_columns, spelled
 
 # A disturbed row says nothing about its setting, and every other status says that it does not work.
 _NO_VERDICT = ("ok", "disturbed")
@@ -47,10 +47,7 @@ def _as_set(rows: pd.DataFrame, name: str) -> pd.Series:
 
 
 def _require_results(table: pd.DataFrame) -> None:
-    if not isinstance(table, pd.DataFrame):
-        raise TypeError(f"a rule needs a table, as from tk.sweep or tk.load, and not a {type(table).__name__}")
-    if missing := [name for name in _NEEDED_COLUMNS if name not in table]:
-        raise ValueError(f"the table lacks {', '.join(missing)}: pass a sweep's rows with all their columns")
+    require_columns(table, _NEEDED_COLUMNS)
     if table.empty:
         raise ValueError("the table has no rows: a rule needs a sweep over two or more sizes")
 
@@ -242,7 +239,7 @@ class Cases:
         """A setting's knobs, without those that only another kernel has."""
         row = self._examples.iloc[number]
         own = ["workload", *row["knob_names"].split()]
-        return {name: plain(row[name]) for name in self._setting_names if name in own}
+        return {name: knob_value(name, row[name]) for name in self._setting_names if name in own}
 
     @cached_property
     def _numbers(self) -> dict[tuple[Any, ...], int]:

@@ -20,6 +20,7 @@ from ..compilers.elf import thread_local_sizes
 from ..compilers.host import compiler_version
 from ..errors import Crashed, Infeasible, KernelError, Wrong
 from ..kernel import Dim3, Kernel, Resources
+from ..source.kernels import plain_name
 from ..variant import Variant
 from .compiler import EmulatorCompiler, scheduler_library
 from .instrument import place_of
@@ -34,7 +35,7 @@ _REFUSAL, _RACE = 2, 3  # as in scheduler.cpp
 def _static_shared_bytes(library: str, kernels: Sequence[str]) -> list[int]:
     """Each kernel's LDS: the library's thread-local variables, less those declared inside the other kernels."""
     sizes = thread_local_sizes(Path(library).read_bytes())
-    plain = [name.partition("<")[0].rpartition("::")[2] for name in kernels]
+    plain = list(map(plain_name, kernels))
 
     def belongs_to(variable: str, kernel: str) -> bool:
         return bool(re.match(rf"_ZZ(N\w*?)?L?{len(kernel)}{kernel}", variable))

@@ -43,6 +43,11 @@ class Habits(NamedTuple):
     has_launch_bounds: bool = False
 
 
+def plain_name(kernel: str) -> str:
+    """Without its namespaces and its template arguments."""
+    return kernel.partition("<")[0].rpartition("::")[2].strip()
+
+
 def qualified_name(declaration: Declaration) -> str:
     return "::".join(filter(None, (*declaration.namespace, *reversed(declaration.outline.names))))
 
@@ -126,9 +131,9 @@ def habits_of(source: Source, name: str, macros: tuple[tuple[str, str], ...] = (
     return Habits(_strides(code), uses_y, "__launch_bounds__" in code)
 
 
-def overrides(source: Source, kernels: Iterable[str], macro: str) -> bool:
+def overrides(source: Source, kernels: Iterable[str], macro: str, others: tuple[tuple[str, str], ...]) -> bool:
     """Whether a macro given from outside would be defined anew, or would clash with a name in the kernels' code."""
-    given = ((macro, _PROBE),)
+    given = (*others, (macro, _PROBE))
     if preprocess(source, _STAND_INS[0], given, [macro]).names != (_PROBE,):
         return True
     declared = re.compile(rf"\b(?:(?:const|constexpr)\s+\w+|int|unsigned|auto|\w+_t)\s+{_PROBE}\b")

@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from ..data.config import Config
 
 Function = Callable[[Config], Any]
 
+_OUR_FOLDER = f"{Path(__file__).parents[2]}/"
+
 
 class FunctionFailed(KernelError):
     """A function of the user's raised an error. The worker is unharmed."""
@@ -19,7 +22,8 @@ class FunctionFailed(KernelError):
 
 
 def failed(what: str, error: Exception) -> FunctionFailed:
-    frame = traceback.extract_tb(error.__traceback__)[-1]
+    frames = traceback.extract_tb(error.__traceback__)
+    frame = next((each for each in reversed(frames) if not each.filename.startswith(_OUR_FOLDER)), frames[-1])
     # cloudpickle drops the file of a function that it sends, and keeps its name and lines.
     where = f"in {frame.name}" if frame.filename == "<dynamic-code>" else frame.filename
     return FunctionFailed(f"{what} raised {type(error).__name__}: {error} ({where}, line {frame.lineno})")

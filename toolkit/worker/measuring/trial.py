@@ -125,7 +125,8 @@ class Trial(Mapping[str, Any]):
         own_bytes = set(got[0, part.offset : part.offset + part.size_bytes].tolist())
         is_poisoned = path in self.setup.outputs or path not in self.buffers
         if is_poisoned and own_bytes in ({FIRST_POISON}, {TIMED_POISON}):
-            found = "was never written"
+            # Arithmetic keeps a NaN's bits, and a small change to the other poison is rounded away.
+            found = "was never written, or only from its own poison" if part.is_real else "was never written"
         elif layout.dtype.kind == "c":
             found = f"is {got.view(layout.dtype)[0, 0]}, not {want.view(layout.dtype)[0, 0]}"
         else:
