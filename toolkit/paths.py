@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable
 from functools import cache
 
+FilePath = str | os.PathLike[str]
+
 _PACKAGE = os.path.dirname(__file__)
 _CODE_SUFFIXES = (".py", ".h", ".cu", ".cpp")
 

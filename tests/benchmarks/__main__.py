@@ -15,6 +15,7 @@ GROUPS = [path.stem for path in sorted(Path(__file__).parent.glob("[a-z]*.py")) 
 # The rest need a GPU.
 ANYWHERE = (
     "calls",
+    "panels",
     "geometry",
     "sources",
     "sliders",

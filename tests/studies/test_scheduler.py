@@ -92,3 +92,9 @@ def test_a_task_may_write_an_array_that_nothing_is_expected_of(more):
 def test_what_a_task_cannot_take_is_named(args, more, message):
     with pytest.raises((TypeError, ValueError), match=message):
         tk.task_scheduler("", args, tasks=1, **more)
+
+
+@pytest.mark.emulator
+def test_a_fault_in_a_task_is_placed_by_its_own_lines_alone():
+    job = tk.task_scheduler("\ny[task + 10000] = 1;", {"y": np.zeros(4, np.int32)}, tasks=4, width=1)
+    assert tk.measure(job).reason.endswith("task line 2)")

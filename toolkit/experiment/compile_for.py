@@ -16,8 +16,7 @@ from ..geometry.tabulate import alternatives
 from ..geometry.targets import has_occupancy_rules
 from ..jobs.kernel.sources import GivenOptions
 from ..jobs.kernel.workload import Workload
-from ..jobs.knobs import Knobs
-from ..results.rows import Row
+from ..results.rows import Knobs, Row
 from ..runtime.compilers.offline import CompiledResources, assembly_of, compile_offline
 from ..runtime.errors import Infeasible, KernelError
 from ..runtime.variant import Variant

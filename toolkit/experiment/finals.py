@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Set
 from math import isnan
 
-from ..jobs.knobs import Knobs
 from ..results.ranking import LEAST_NOISE, LEAST_SPREAD_US, Objective, ranked
-from ..results.rows import Row
+from ..results.rows import Knobs, Row
 from ..worker.sampling import PRECISION_US
 from .loop import Loop
 from .session import Session

@@ -11,8 +11,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
 from ..jobs.job import Job
-from ..jobs.knobs import Knobs
-from ..results.rows import Row
+from ..results.rows import Knobs, Row
 from ..worker.compiling import process_count
 from ..worker.handle import Worker
 from ..worker.machine import Settings

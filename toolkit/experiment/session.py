@@ -12,12 +12,11 @@ from typing import Any, NamedTuple, Protocol
 
 from .. import __version__
 from ..jobs.job import Job
-from ..jobs.knobs import Knobs
-from ..paths import code_digest
+from ..paths import FilePath, code_digest
 from ..results.limits import NOT_MEASURED
 from ..results.ranking import knobs_of
-from ..results.rows import Row, names_in
-from ..results.store import StorePath, store_at
+from ..results.rows import Knobs, Row, names_in
+from ..results.store import store_at
 from ..runtime.errors import KernelError
 from ..runtime.variant import Variant
 from ..worker.compiling import POOL, Compile
@@ -38,7 +37,7 @@ class RunOptions(NamedTuple):
     timeout: float | None = None
     cache: str = "warm"
     precision_us: float = PRECISION_US
-    store: StorePath | None = None
+    store: FilePath | None = None
     client: Any = None
     energy: bool = False
 

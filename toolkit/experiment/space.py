@@ -6,8 +6,8 @@ from typing import Any
 
 from ..geometry.tabulate import alternatives
 from ..jobs.job import Job
-from ..jobs.knobs import Knob, Knobs
-from ..results.rows import plain
+from ..jobs.knobs import Knob
+from ..results.rows import Knobs, plain
 from ..worker.machine import Machine
 from .searching.points import Axes, Points
 from .searching.solving import solve

@@ -8,8 +8,7 @@ from ..jobs.kernel.describe import residency
 from ..jobs.kernel.knob_rules import USUAL_VALUES
 from ..jobs.kernel.launches import block_from_axes
 from ..jobs.kernel.workload import Workload
-from ..jobs.knobs import Knobs
-from ..results.rows import GRID_KNOBS
+from ..results.rows import GRID_KNOBS, Knobs
 from ..runtime.errors import Infeasible
 from ..worker.kernel.requests import ResourcesOf
 from ..worker.machine import Machine

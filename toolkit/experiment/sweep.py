@@ -9,10 +9,9 @@ import pandas as pd
 
 from ..geometry.validate import amount, whole
 from ..jobs.job import Job
-from ..jobs.knobs import Knobs
+from ..paths import FilePath
 from ..results.ranking import Objective
-from ..results.rows import Row, plain, to_table
-from ..results.store import StorePath
+from ..results.rows import Knobs, Row, plain, to_table
 from ..worker.measuring.observers import WrittenArrays
 from ..worker.sampling import PRECISION_US
 from .finals import hold_finals, is_race, plan_first_pass
@@ -55,7 +54,7 @@ def measure(
     timeout: float | None = None,
     cache: str = "warm",
     precision_us: float = PRECISION_US,
-    store: StorePath | None = None,
+    store: FilePath | None = None,
     client: Any = None,
     energy: bool = False,
     **knobs: Any,
@@ -106,7 +105,7 @@ def sweep(
     timeout: float | None = None,
     cache: str = "warm",
     precision_us: float = PRECISION_US,
-    store: StorePath | None = None,
+    store: FilePath | None = None,
     client: Any = None,
     energy: bool = False,
     **knobs: Any,
@@ -160,7 +159,7 @@ def tune(
     timeout: float | None = None,
     cache: str = "warm",
     precision_us: float = PRECISION_US,
-    store: StorePath | None = None,
+    store: FilePath | None = None,
     client: Any = None,
     energy: bool = False,
     **knobs: Any,

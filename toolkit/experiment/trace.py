@@ -13,8 +13,8 @@ import pandas as pd
 from ..geometry.validate import amount, one_of, whole
 from ..jobs.job import Job
 from ..jobs.kernel.workload import Workload
-from ..jobs.knobs import Knobs
 from ..jobs.program import Program
+from ..results.rows import Knobs
 from ..runtime.timing.timers import HostTimer
 from ..worker.data.config import Config
 from ..worker.data.values import Scratch

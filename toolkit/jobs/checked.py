@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from ..geometry.device import DeviceSpec
 from ..geometry.validate import by_name, extent
-from ..results.rows import COLUMNS, ENERGY_COLUMNS, LIMIT_COLUMNS, Row
+from ..results.rows import COLUMNS, ENERGY_COLUMNS, LIMIT_COLUMNS, Knobs, Row
 from ..runtime.errors import Crashed, Infeasible, TimedOut, Wrong
 from ..worker.data.config import Config
 from ..worker.data.functions import freeze_functions
@@ -25,7 +25,6 @@ from .identity import problem_id, problem_knobs
 from .inputs import Inputs
 from .job import Job
 from .kernel.launches import collapsed
-from .knobs import Knobs
 
 OwnSetup = TypeVar("OwnSetup", bound=Setup)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..geometry.device import DeviceSpec
 from ..geometry.validate import near_misses
-from ..results.rows import ID_LETTERS, LAUNCH_KNOBS, Row, spelled
+from ..results.rows import ID_LETTERS, LAUNCH_KNOBS, Knobs, Row, spelled
 from ..worker.data.config import Config, Derived
 from ..worker.data.functions import freeze_functions, packages_in, words_in
 from ..worker.data.snapshots import Snapshot, digest_of, is_tensor
@@ -23,7 +23,7 @@ from .checked import CheckedJob
 from .constraints import Constraints
 from .inputs import Inputs, as_size
 from .kernel.launches import collapsed
-from .knobs import SWEEP_OPTIONS, Knobs, check_name
+from .knobs import SWEEP_OPTIONS, check_name
 from .work import Amount, Work
 
 _TAKEN_NAMES = (RETURN, "xp", "device", "size")

@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ..results.rows import BLOCK_AXES, ID_LETTERS, LAUNCH_KNOBS
+from ..results.rows import BLOCK_AXES, ID_LETTERS, LAUNCH_KNOBS, Knobs
 from ..worker.data.snapshots import Snapshot, digest_of
 from ..worker.data.values import Scratch, leaves
 from ..worker.measuring.setup import Setup
 from .inputs import Inputs
-from .knobs import Knobs
 
 
 def _settings_behind(inputs: Inputs, names: Iterable[str]) -> set[str]:

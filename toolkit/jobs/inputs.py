@@ -5,11 +5,12 @@ from typing import Any
 
 from ..geometry.device import DeviceSpec
 from ..geometry.validate import extent
+from ..results.rows import Knobs
 from ..runtime.kernel import Dim3
 from ..worker.data.config import Derived
 from ..worker.data.snapshots import Snapshot
 from .arguments import Arguments
-from .knobs import Knob, Knobs
+from .knobs import Knob
 from .work import Work
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 from .. import __version__
-from ..results.rows import Row, make_row
+from ..results.rows import Knobs, Row, make_row
 from ..runtime.errors import Infeasible, KernelError
 from ..runtime.variant import Variant
 from ..worker.data.config import Config
@@ -15,7 +15,7 @@ from ..worker.handle import Worker
 from ..worker.machine import Machine, Settings
 from ..worker.runner import Runner
 from .constraints import Constraints, by_reason, first_unmet
-from .knobs import Knob, Knobs, declare
+from .knobs import Knob, declare
 
 
 class Job(ABC):

@@ -8,8 +8,6 @@ from ..geometry.tabulate import alternatives
 from ..geometry.validate import by_name
 from ..results.rows import COLUMNS, plain
 
-# A value for each of some knobs. With one for every knob, it is a configuration.
-Knobs = dict[str, Any]
 # They are passed beside the knobs, so one that is misspelt arrives as a knob.
 SWEEP_OPTIONS = ("timeout", "cache", "precision_us", "store", "client", "budget", "objective")
 

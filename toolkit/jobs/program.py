@@ -12,7 +12,7 @@ from math import isfinite, nan
 from typing import Any
 
 from ..geometry.validate import by_name, one_of, whole
-from ..results.rows import ID_LETTERS, LAUNCH_KNOBS, Row, variable_text
+from ..results.rows import ID_LETTERS, LAUNCH_KNOBS, Knobs, Row, variable_text
 from ..runtime.errors import Crashed, TimedOut, Wrong
 from ..worker.data.snapshots import digest_of
 from ..worker.handle import Worker
@@ -22,7 +22,7 @@ from ..worker.sampling import is_hopeless, summarise
 from .commands import FileState, contents_digest, files_named, lasting_variables
 from .constraints import Constraints
 from .job import Job
-from .knobs import SWEEP_OPTIONS, Knobs, check_name
+from .knobs import SWEEP_OPTIONS, check_name
 
 _US_PER_UNIT = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 # What a caller who passes one of these, or nearly, to a sweep is more likely to mean than a variable.

@@ -7,12 +7,12 @@ import pandas as pd
 
 from ..geometry.catalogue import spec
 from ..geometry.device import DeviceSpec
+from ..paths import FilePath
 from ..results.rows import Row
 from .diagnosis.devices import device_for, known
 from .diagnosis.figures import Halving, figures_of
 from .diagnosis.findings import Case, findings_of
 from .diagnosis.openmp import openmp_rules
-from .files import FilePath
 from .launches import DEVICE_COLUMNS, RESOURCES
 from .traces import read_any
 

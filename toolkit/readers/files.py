@@ -13,7 +13,8 @@ from typing import Any, BinaryIO, TextIO
 
 import msgspec
 
-FilePath = str | os.PathLike[str]
+from ..paths import FilePath
+
 # An array left undecoded. Were it a list, the garbage collector would walk it again and again.
 Items = tuple[msgspec.Raw, ...]
 

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from msgspec import Raw, Struct
 
+from ..paths import FilePath
 from ..results.rows import BLOCK_AXES, COLUMNS, make_row, to_table
 from . import formats
-from .files import FilePath, Items, batches, decoded, head_of, json_bytes, plain_file
+from .files import Items, batches, decoded, head_of, json_bytes, plain_file
 from .launches import TUNER, as_launches
 
 # By Kernel Tuner's names for a failure, and by T4's. Any other is `crashed`.

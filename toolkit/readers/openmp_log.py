@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .files import FilePath, open_text, plain_file
+from ..paths import FilePath
+from .files import open_text, plain_file
 from .launches import OPENMP, as_launches
 
 Fields = dict[str, Any]

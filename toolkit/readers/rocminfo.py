@@ -3,7 +3,8 @@
 import re
 
 from ..geometry.device import DeviceSpec
-from .files import FilePath, open_text, plain_file
+from ..paths import FilePath
+from .files import open_text, plain_file
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _AGENT = re.compile(r"^[^\w\n]*Agent\s+(\d+)\s*$", re.MULTILINE)

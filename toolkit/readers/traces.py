@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..paths import FilePath
 from . import formats
-from .files import FilePath, head_of, plain_file
+from .files import head_of, plain_file
 from .kernel_tuner import best_as_launch
 from .openmp_log import launches_in_log
 from .profilers.csv_trace import find_header, read_csv_trace

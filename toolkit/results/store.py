@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import pandas as pd
 
-from ..paths import data_path
+from ..paths import FilePath, data_path
 from .rows import GRID_KNOBS, Row, make_row, names_in, plain, to_table
 
 FORMAT = 1
@@ -22,7 +22,6 @@ _OPENING = '{"format": '
 _ENCODING = "utf-8-sig"
 _TAIL_BYTES = 4096
 _MOST_KEPT = 4  # stores whose rows stay in memory
-StorePath = str | os.PathLike[str]
 
 
 def _line(record: dict[str, Any]) -> str:
@@ -69,7 +68,7 @@ def _read(path: Path) -> dict[str, dict[str, Any]]:
         return {record["key"]: record for record in _records_in(file, path)}
 
 
-def load(path: StorePath) -> pd.DataFrame:
+def load(path: FilePath) -> pd.DataFrame:
     """Every row that a store holds, whatever its problem or version. It runs no code.
 
     Args:
@@ -78,7 +77,7 @@ def load(path: StorePath) -> pd.DataFrame:
     return to_table(record["row"] for record in _read(Path(path).expanduser()).values())
 
 
-def save(table: pd.DataFrame, path: StorePath) -> None:
+def save(table: pd.DataFrame, path: FilePath) -> None:
     """Write a table as a new results file, which `load` reads. It replaces any file there."""
     lines = (
         _line({"format": FORMAT, "key": str(i), "timeout_s": 0, "row": row})
@@ -214,7 +213,7 @@ _recent_store = lru_cache(maxsize=_MOST_KEPT)(Store)
 os.register_at_fork(after_in_child=_recent_store.cache_clear)
 
 
-def store_at(path: StorePath) -> Store:
+def store_at(path: FilePath) -> Store:
     """As the file is now. A slider or a loop that comes back to one reads only what it has gained."""
     store = _recent_store(Path(path).expanduser().absolute())
     store.catch_up()

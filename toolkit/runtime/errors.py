@@ -1,5 +1,7 @@
 """The ways in which a kernel can fail to run. Each becomes the `status` of a result row."""
 
+COMPILE_TIMEOUT_S = 300  # after which a compile is a `CompileError`
+
 
 class KernelError(RuntimeError):
     """Why a configuration has no time. A sweep puts `status` and the message in its row, and goes on."""

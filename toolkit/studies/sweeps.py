@@ -11,9 +11,8 @@ from ..experiment.placing.placement import Watcher
 from ..experiment.session import RunOptions
 from ..experiment.sweep import sweep
 from ..geometry.validate import one_of
-from ..jobs.knobs import Knobs
 from ..results.ranking import knobs_of
-from ..results.rows import to_table
+from ..results.rows import Knobs, to_table
 from ..results.store import file_label, recorded_rows, save
 from ..runtime.choice import wants_gpu
 from .registry import EXHIBITS, STUDIES

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..experiment.session import RunOptions, Session
 from ..jobs.job import Job
-from ..results.store import StorePath
+from ..paths import FilePath
 from ..worker.sampling import PRECISION_US
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def explore(
     timeout: float | None = None,
     cache: str = "warm",
     precision_us: float = PRECISION_US,
-    store: StorePath | None = None,
+    store: FilePath | None = None,
     client: Any = None,
     energy: bool = False,
     **knobs: Any,

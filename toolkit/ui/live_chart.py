@@ -13,8 +13,7 @@ import anywidget
 import ipywidgets as widgets
 import traitlets
 
-from ..paths import cached_text
-from ..readers.files import FilePath
+from ..paths import FilePath, cached_text
 from ..runtime.source.files import shipped
 from .lasting.cells import Lasting
 from .lasting.images import KINDS, image_of

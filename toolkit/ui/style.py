@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..geometry.openmp import OPENMP_RULES
-from ..results.rows import IMITATED_WAVE_MODES
+from ..results.rows import IMITATED_WAVE_MODES, origin_of
 from ..studies.overhead.study import GPU_SHARING, HOST_SHARING
 
 # What Altair says that layering gives.
@@ -87,10 +87,8 @@ def provenance_of(rows: Iterable[Mapping[str, Any]]) -> list[str]:
     """Where numbers come from, and what to bear in mind, as the lines of a chart's subtitle."""
     origins, cautions = dict[str, None](), dict[str, None]()
     for row in rows:
-        if row["backend"] == "emulator":
-            origins["Emulated on the CPU: these are not GPU times"] = None
-        else:
-            origins[f"{'Recorded' if row.get('recorded') is True else 'Measured'} on {row['device']}"] = None
+        warning = ": these are not GPU times" if row["backend"] == "emulator" else ""
+        origins[origin_of(row, starts_sentence=True) + warning] = None
         if row["wave_mode"] in IMITATED_WAVE_MODES:
             cautions[
                 f"Times for {row['wave_mode']} waves include the imitation, and do not predict native hardware"

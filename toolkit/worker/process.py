@@ -13,7 +13,7 @@ from contextlib import suppress
 from math import inf
 from typing import Any, Protocol
 
-from ..runtime.errors import CompileError, Crashed, TimedOut
+from ..runtime.errors import COMPILE_TIMEOUT_S, CompileError, Crashed, TimedOut
 from .channel import Channel, packed
 from .data.snapshots import LIVE
 from .machine import Machine
@@ -21,7 +21,6 @@ from .messages import Call, Done, Entered, Message, Need, Phase, Raised, Request
 from .surroundings import Surroundings, settings_among
 
 START_TIMEOUT_S = 120
-COMPILE_TIMEOUT_S = 300
 # After a stop, a row that is about to finish may: that spares a restart.
 STOP_GRACE_S = 0.3
 _POLL_S = 0.02

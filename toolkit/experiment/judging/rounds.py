@@ -8,9 +8,8 @@ from functools import cached_property
 from itertools import count
 from math import prod
 
-from ...jobs.knobs import Knobs
 from ...results.ranking import Objective
-from ...results.rows import Row
+from ...results.rows import Knobs, Row
 from ...worker.data.snapshots import Snapshot
 from ...worker.data.values import Buffer
 from ...worker.measuring.warming import SMALL_BYTES

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from ...jobs.knobs import Knobs
 from ...paths import data_path
-from ...results.rows import plain
+from ...results.rows import Knobs, plain
 from ...results.store import file_label
 
 

@@ -13,8 +13,7 @@ from ...geometry.validate import whole
 from ...jobs.kernel.describe import residency
 from ...jobs.kernel.watched import Watched
 from ...jobs.kernel.workload import Workload
-from ...jobs.knobs import Knobs
-from ...results.rows import Row, origin_of
+from ...results.rows import Knobs, Row, origin_of
 from ...worker.data.layout import Array
 from ...worker.kernel.watching import BlockLog
 from ..loop import run_points

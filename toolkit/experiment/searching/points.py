@@ -7,7 +7,7 @@ from typing import Any, overload
 import numpy as np
 import pandas as pd
 
-from ...jobs.knobs import Knobs
+from ...results.rows import Knobs
 from ...worker.data.layout import Array
 
 # The values of each knob.

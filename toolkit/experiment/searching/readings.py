@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ...jobs.knobs import Knobs
+from ...results.rows import Knobs
 from ...worker.data.config import Config
 from .points import Axes
 

@@ -11,7 +11,7 @@ import numpy as np
 from constraint import OptimizedBacktrackingSolver, Problem
 
 from ...jobs.constraints import Condition
-from ...jobs.knobs import Knobs
+from ...results.rows import Knobs
 from ...worker.data.layout import Array
 from .checks import MOST_TESTS, Check, ScopeWidened, checks_of, getter_of
 from .points import Axes, Points, code_type

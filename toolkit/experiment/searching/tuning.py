@@ -7,9 +7,8 @@ from math import inf, isnan
 from numbers import Real
 from typing import Any
 
-from ...jobs.knobs import Knobs
 from ...results.ranking import Objective
-from ...results.rows import Row
+from ...results.rows import Knobs, Row
 from ...worker.compiling import process_count
 from ..finals import hold_finals, is_race, time_briefly
 from ..loop import Finished, Loop

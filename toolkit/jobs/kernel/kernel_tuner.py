@@ -9,13 +9,13 @@ from typing import Any
 
 from ...geometry.device import DeviceSpec
 from ...geometry.validate import ceil_div
-from ...results.rows import BLOCK_AXES, plain
+from ...results.rows import BLOCK_AXES, Knobs, plain
 from ...runtime.kernel import Dim3
 from ...runtime.source.files import Source
 from ...runtime.source.kernels import list_kernels
 from ...worker.data.config import Config
 from ..constraints import Condition, Expression, by_reason, first_unmet
-from ..knobs import Knob, Knobs
+from ..knobs import Knob
 from .launches import Launch, block_from_axes
 from .macros import is_used, macro_text, with_arguments
 from .planner import Planner

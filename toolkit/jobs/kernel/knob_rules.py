@@ -9,10 +9,10 @@ from typing import Any
 from ...geometry.device import WAVE_SIZES, DeviceSpec
 from ...geometry.targets import MAX_BLOCK_SIZE
 from ...geometry.validate import extent, one_of, whole
-from ...results.rows import BLOCK_AXES, GRID_KNOBS, LAUNCH_KNOBS
+from ...results.rows import BLOCK_AXES, GRID_KNOBS, LAUNCH_KNOBS, Knobs
 from ...runtime.emulator.backend import EMULATED_DEVICE
 from ...runtime.source.kernels import habits_of
-from ..knobs import Knob, Knobs, check_name
+from ..knobs import Knob, check_name
 from .launches import DEFAULT_BLOCKS, Launch, block_from_axes, sides_of
 from .macros import defines_itself, is_macro, macro_text
 from .planner import Planner

@@ -6,7 +6,7 @@ from math import prod
 from typing import Any
 
 from ...geometry.device import DeviceSpec, has_wgps
-from ...results.rows import BLOCK_AXES, GRID_KNOBS, LAUNCH_KNOBS
+from ...results.rows import BLOCK_AXES, GRID_KNOBS, LAUNCH_KNOBS, Knobs
 from ...runtime.errors import Infeasible
 from ...runtime.source.files import Source
 from ...runtime.source.kernels import Habits, habits_of
@@ -16,7 +16,6 @@ from ...worker.data.snapshots import Snapshot
 from ...worker.data.values import buffers
 from ...worker.kernel.plan import Plan, Step
 from ..inputs import Inputs
-from ..knobs import Knobs
 from .launches import Launch, block_of, collapsed, grid_of, shared_bytes_of, sides_of
 from .macros import acting, follows_block, is_macro, is_template_argument, macro_text, with_arguments
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...geometry.device import DeviceSpec
 from ...geometry.validate import ceil_div
+from ...results.rows import Knobs
 from ...runtime.variant import Variant
 from ...runtime.watching import SETTING_FIELDS, SETTING_NAME, watched
 from ...worker.data.values import Scratch
@@ -14,7 +15,6 @@ from ...worker.kernel.plan import Plan
 from ...worker.kernel.watching import ENDS, WatchedMeasurement
 from ...worker.machine import Machine, Settings
 from ...worker.measuring.measurement import Measure
-from ..knobs import Knobs
 from .workload import Workload
 
 _WORD_BYTES = 8

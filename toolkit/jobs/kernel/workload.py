@@ -7,7 +7,7 @@ from typing import Any
 
 from ...geometry.device import DeviceSpec
 from ...geometry.validate import by_name
-from ...results.rows import BLOCK_AXES, ID_LETTERS, LAUNCH_KNOBS, Row
+from ...results.rows import BLOCK_AXES, ID_LETTERS, LAUNCH_KNOBS, Knobs, Row
 from ...runtime.errors import Infeasible
 from ...runtime.variant import Variant
 from ...worker.data.config import Config, Derived
@@ -21,7 +21,7 @@ from ..arguments import Arguments
 from ..checked import CheckedJob
 from ..constraints import Constraints
 from ..inputs import as_size
-from ..knobs import Knob, Knobs
+from ..knobs import Knob
 from ..work import Amount, Work
 from .describe import describe_launch, describe_resources
 from .knob_rules import USUAL_VALUES, KnobRules, require_one_grid_knob

@@ -13,11 +13,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...paths import cache_path, cached_text, write_whole
-from ..errors import CompileError
+from ..errors import COMPILE_TIMEOUT_S, CompileError
 from ..source.unit import Unit
 from . import rtc
 
-COMPILE_TIMEOUT_S = 300
 _PREFIXES = {"amd": "hiprtc", "nvidia": "nvrtc"}
 _CUDA_HEADERS = "nvidia-cuda-runtime nvidia-cuda-cccl nvidia-cuda-crt"
 _HOW_TO_GET = {

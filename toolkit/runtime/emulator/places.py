@@ -6,7 +6,7 @@ from collections.abc import Iterator
 _NODE = re.compile(r"^!(\d+) = (?:distinct )?!DI\w+\((.*)\)$", re.MULTILINE)
 _FIELD = re.compile(r'(\w+): (?:"([^"]*)"|!?(\w+))')
 _ESCAPE = re.compile(rb"\\(\\|[0-9A-F]{2})")
-_OUR_HEADER = re.compile(r"toolkit/\w+\.h")
+_OUR_HEADER = re.compile(r"toolkit/\w+\.(h|cu)")
 UNKNOWN = "an unknown line"
 
 

@@ -16,8 +16,8 @@ from ...geometry.openmp import OPENMP_RULES, openmp_grid
 from ...geometry.validate import ceil_div, one_of, whole
 from ...jobs.kernel.knob_rules import USUAL_VALUES
 from ...jobs.kernel.workload import Workload
-from ...jobs.knobs import Knob, Knobs
-from ...results.rows import device_of
+from ...jobs.knobs import Knob
+from ...results.rows import Knobs, device_of
 from ...runtime.source.files import shipped
 from ...worker.data.config import Config
 from ...worker.data.values import Scratch

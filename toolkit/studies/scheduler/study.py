@@ -44,7 +44,10 @@ def _source(body: str, args: Mapping[str, Any], declarations: str, width: int | 
     macros = {"TASK_PARAMETERS": declarations, "TASK_ARGUMENTS": arguments, "TASK_SPAWNS": int(_spawns(body))}
     defines = "".join(f"#define {name} {text}\n" for name, text in macros.items())
     kernel = shipped("studies/scheduler/scheduler.cu").replace("/* WIDTH */", str(width))
-    return defines + kernel.replace("/* BODY */", f'#line 1 "task"\n{body}')
+    before, after = kernel.split("/* BODY */")
+    # So that a fault's lines in the user's task stand apart from the scheduler's.
+    ours = '#line {} "toolkit/scheduler.cu"\n'.format
+    return "".join([defines, ours(1), before, f'#line 1 "task"\n{body}\n', ours(len(before.splitlines()) + 1), after])
 
 
 def _default_vcores() -> int:

@@ -82,21 +82,21 @@ def _colours(names: pd.Series) -> dict[str, str]:
     return built_in | dict(zip(sorted(present - set(built_in)), _OTHER_COLOURS * 3, strict=False))
 
 
-def timeline(trace: RegionTrace, workers: int = 24) -> alt.Chart:
+def timeline(recording: RegionTrace, workers: int = 24) -> alt.Chart:
     """A chart of when some workers were in each region. Scrolling over it zooms.
 
     Each kind of region has a lane of its own, so that short ones show beside long ones. It holds 4000 bars: with more,
     it shows as few as 8 workers, and then only their start. A row that a full buffer cut short ends in a red bar.
 
     Args:
-        trace: What `tk.trace` returned.
+        recording: What `tk.trace` returned.
         workers: The most workers to show, evenly spaced among those that did more than wait; 24 by default.
 
     Example:
         >>> chart = tk.timeline(tk.trace(tk.scheduler(n=100), vcores_per_wgp=1))
     """
-    bars = _bars(trace)
-    everyone = len(trace.dropped_by_worker)
+    bars = _bars(recording)
+    everyone = len(recording.dropped_by_worker)
     chosen = _workers_to_show(bars, everyone, whole("workers", workers, 1))
     theirs = bars[bars["worker"].isin(chosen)]
     shown = theirs.nsmallest(MOST_BARS, "start_us")
@@ -107,12 +107,12 @@ def timeline(trace: RegionTrace, workers: int = 24) -> alt.Chart:
     census = f"{len(chosen)} of {counted(everyone, 'worker')}"
     if idle := everyone - len(_busy_workers(bars)):
         census += f"; {idle} recorded no work"
-    left_out = _left_out(trace, shown, ends_early=len(shown) < len(theirs))
-    notes = wrapped(*provenance_of([trace.row]), _launch(trace.row), census, *left_out, _HOW_TO_READ)
+    left_out = _left_out(recording, shown, ends_early=len(shown) < len(theirs))
+    notes = wrapped(*provenance_of([recording.row]), _launch(recording.row), census, *left_out, _HOW_TO_READ)
     colour_scale = alt.Scale(domain=list(colours), range=list(colours.values()))
     opacity = alt.when(alt.datum.is_pale).then(alt.value(0.6)).otherwise(alt.value(1))
     return (
-        alt.Chart(data, title=alt.Title("Timeline of samples" if trace.sampled else "Timeline", subtitle=notes))
+        alt.Chart(data, title=alt.Title("Timeline of samples" if recording.sampled else "Timeline", subtitle=notes))
         .transform_calculate(duration_us="datum.end_us - datum.start_us")
         .mark_rect(strokeWidth=1, clip=True, aria=False)
         .encode(

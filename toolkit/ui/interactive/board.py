@@ -7,8 +7,7 @@ from ...experiment.placing.picture import recorded_pictures
 from ...experiment.session import RunOptions, Session
 from ...geometry.device import has_wgps
 from ...jobs.kernel.workload import Workload
-from ...jobs.knobs import Knobs
-from ...results.rows import Row
+from ...results.rows import Knobs, Row
 from ...results.store import recorded_rows
 from ..live_chart import LiveChart, themed
 from ..style import label

@@ -9,9 +9,8 @@ import ipywidgets as widgets
 
 from ...experiment.loop import run_points
 from ...experiment.session import RunOptions, Session
-from ...jobs.knobs import Knobs
 from ...results.ranking import DisagreementError
-from ...results.rows import Row
+from ...results.rows import Knobs, Row
 from ..style import FAILED, NONE_IS_BEST
 from .board import Board
 from .knob_controls import Control, values_of

@@ -19,8 +19,9 @@ from ...jobs.job import Job
 from ...jobs.kernel.knob_rules import USUAL_VALUES
 from ...jobs.kernel.workload import Workload
 from ...jobs.knobs import Knob, declare
+from ...paths import FilePath
 from ...results.rows import to_table
-from ...results.store import StorePath, save
+from ...results.store import save
 from ...runtime.errors import Infeasible
 from ...runtime.waves import dispatch
 from ...worker.machine import Machine
@@ -156,7 +157,7 @@ class Explorer(ChartBox):
         axes = {name: each.values for name, each in self.controls.items() if self._is_searched(name)}
         self._driver.search(axes, whole("budget", budget, 1))
 
-    def save_history(self, path: StorePath | None = None) -> Path:
+    def save_history(self, path: FilePath | None = None) -> Path:
         """Write `history` to a new file, which `load` reads, and give its path. No file is ever overwritten.
 
         Args:

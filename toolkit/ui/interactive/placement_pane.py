@@ -7,8 +7,7 @@ from ...experiment.placing.picture import Picture
 from ...experiment.placing.placement import Watcher
 from ...experiment.session import RunOptions
 from ...jobs.kernel.workload import Workload
-from ...jobs.knobs import Knobs
-from ...results.rows import Row
+from ...results.rows import Knobs, Row
 from ..charts.placement import Rows, placement_data
 from .curves import Point
 from .latest import LatestWins

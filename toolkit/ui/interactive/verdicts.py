@@ -4,20 +4,19 @@ from math import isnan
 
 import pandas as pd
 
-from ...jobs.knobs import Knobs
 from ...results.advice import advice
 from ...results.limits import limit_sentence
-from ...results.rows import Row, plain
+from ...results.rows import Knobs, Row, origin_of, plain
 from ..style import BEST, FAILED, setting_text
 from .messages import paragraph
 
 
 def _amount(row: Row) -> str:
     if row["backend"] == "emulator":
-        return "emulated on the CPU"
+        return origin_of(row)
     amount = f"{row['figure']:.4g}" if row.get("goal") else f"{row['time_us']:,.2f} µs"
     noise = "" if isnan(row["noise"]) else f" ± {row['noise']:.1%}"
-    return f"{amount}{noise}, {'recorded' if row.get('recorded') else 'measured'} on {row['device']}"
+    return f"{amount}{noise}, {origin_of(row)}"
 
 
 def _energy(row: Row) -> str:

@@ -11,9 +11,8 @@ from ...experiment.loop import run_points
 from ...experiment.searching.tuning import Tuning
 from ...experiment.session import Session
 from ...experiment.space import allowed_points
-from ...jobs.knobs import Knobs
 from ...results.ranking import Objective
-from ...results.rows import Row
+from ...results.rows import Knobs, Row
 from ...worker.messages import Phase
 from ..style import FAILED, counted, label, setting_text
 from .latest import LatestWins

@@ -11,11 +11,10 @@ import traitlets
 
 from ...geometry.catalogue import devices, spec
 from ...geometry.device import DeviceSpec
-from ...paths import data_path
+from ...paths import FilePath, data_path
 from ...readers.diagnose import examine
 from ...readers.diagnosis.devices import devices_in
 from ...readers.diagnosis.findings import Case
-from ...readers.files import FilePath
 from ...readers.traces import read_any
 from ...runtime.source.files import shipped
 from ..charts.diagnosis import VERDICT_COLOURS

@@ -4,7 +4,8 @@ import tempfile
 from dataclasses import dataclass
 from typing import IO
 
-from ...readers.files import GIB, FilePath
+from ...paths import FilePath
+from ...readers.files import GIB
 
 MOST_UPLOAD_BYTES = 4 * GIB
 
