@@ -71,20 +71,23 @@ def main():
     from cupyx.profiler import benchmark
     from triton.testing import do_bench
 
-    ours = {n: tk.measure(saxpy(*saxpy_data(n)), blocks=blocks_for(n)).time_us for n in SIZES}
+    ours, ours_cold = {}, {}
+    for n in SIZES:
+        job = saxpy(*saxpy_data(n))
+        ours[n], ours_cold[n] = (tk.measure(job, cache=how, blocks=blocks_for(n)).time_us for how in ("warm", "cold"))
     job, grids = saxpy(*saxpy_data(2**24)), [1, 2, 4, 8, 16, 32]
     forward, backward = (tk.sweep(job, blocks_per_cu=order).time_us.to_numpy() for order in (grids, grids[::-1]))
     report("largest change when a sweep's order is reversed", 100 * np.abs(forward / backward[::-1] - 1).max(), "%")
-    job = saxpy(*saxpy_data(2**20))
-    report("2^20 with cold caches", tk.measure(job, cache="cold", blocks=blocks_for(2**20)).time_us, "µs")
-    peers = {n: {"nvbench": time_us} for n, time_us in nvbench_us().items()} if installed("cuda.bench") else {}
+    cold_peers = {n: {"nvbench": time_us} for n, time_us in nvbench_us().items()} if installed("cuda.bench") else {}
+    warm_peers = {}
     for n in SIZES:
         launch = launcher(n)
-        peers.setdefault(n, {})["cupyx"] = np.median(benchmark(launch, n_repeat=50).gpu_times) * 1e6
-        peers[n]["do_bench"] = do_bench(launch, warmup=5, rep=20, return_mode="median") * 1e3
+        warm_peers[n] = np.median(benchmark(launch, n_repeat=50).gpu_times) * 1e6
+        cold_peers.setdefault(n, {})["do_bench"] = do_bench(launch, warmup=5, rep=20, return_mode="median") * 1e3
+        report(f"{n} elements, with the cache flushed", ours_cold[n], "µs", **cold_peers[n])
     for n in SIZES:  # last, since the profiler slows every launch after it
         looped_us = profiled_us(launcher(n))
-        times = {"profiler": looped_us, "ours": ours[n], **peers[n]}
+        times = {"profiler": looped_us, "ours": ours[n], "cupyx": warm_peers[n]}
         report(f"error at {n} elements", abs(ours[n] - looped_us), "µs", 0.3 + 0.03 * looped_us, **times)
 
 

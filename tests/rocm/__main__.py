@@ -11,10 +11,11 @@ from .installation import ROOT, environment
 ON_EVERY_GPU = ["tests/rocm/every_gpu", "tests/runtime/test_waves.py", "tests/experiment/test_placement.py"]
 ON_EACH_FAMILY = ["tests/rocm/every_gpu", "tests/runtime", "tests/jobs", "tests/experiment", "tests/arrays"]
 COMPLETE_PROGRAM = "tests/test_package.py::test_a_pages_links_lead_somewhere_and_its_examples_run[sources.md]"
+TUTORIAL = "tests/test_package.py::test_the_tutorials_line_to_paste_fits_its_file"
 # What these test is the same whatever the GPU, so they are shared out.
 TESTS = {
     "gfx90a": [*ON_EACH_FAMILY, "tests/studies", COMPLETE_PROGRAM],
-    "gfx942": [*ON_EVERY_GPU, "tests/rocm/one_gpu"],
+    "gfx942": [*ON_EVERY_GPU, "tests/rocm/one_gpu", TUTORIAL],
     "gfx1100": [*ON_EACH_FAMILY, "tests/studies", COMPLETE_PROGRAM],
     "gfx1201": [*ON_EVERY_GPU, "tests/worker", "tests/ui/test_explorer.py"],
 }
