@@ -1,7 +1,6 @@
-"""Every shipped kernel variant goes through the real AMD and NVIDIA compilers. None of this runs on a GPU."""
+"""Every shipped kernel variant goes through NVRTC, with no GPU. tests/rocm puts them through AMD's compilers."""
 
 import re
-from itertools import product
 from pathlib import Path
 
 import pytest
@@ -15,16 +14,12 @@ PACKAGE = Path(tk.__file__).parent
 
 
 @pytest.mark.compilers
-@pytest.mark.parametrize(
-    ("arch", "wave_size"), [*product(["gfx90a", "gfx942", "gfx1100", "gfx1201"], [32, 64]), ("sm_90", 64)]
-)
-def test_every_variant_compiles_at_the_wave_size_asked_for(arch, wave_size, compiler_for):
-    target = compiler_for(arch)
-    for label, variant in shipped_variants(target, wave_size).items():
+def test_every_variant_compiles_for_nvidia_with_paired_warps(compiler_for):
+    target = compiler_for("sm_90")
+    for label, variant in shipped_variants(target, 64).items():
         for kernel in compile_offline(variant, target):
-            expected = wave_size if arch.startswith("gfx1") else target.wave_size
-            assert kernel.hardware_wave_size == expected, label
-            assert (kernel.barriers or 0) <= variant.wave.barriers, label
+            assert kernel.hardware_wave_size == 32, label
+            assert kernel.barriers <= variant.wave.barriers, label
 
 
 def test_sources_avoid_what_every_compiler_takes_but_reads_otherwise():
