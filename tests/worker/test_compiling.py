@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 import uuid
@@ -126,3 +128,16 @@ def test_a_resting_explorer_compiles_the_neighbouring_settings_alone():
     wait_until(lambda: is_kept(job, VALUE=1) and is_kept(job, VALUE=3))
     assert not is_kept(job, VALUE=4)
     assert len(explorer.history) == 1
+
+
+def test_workers_end_quietly_where_no_thread_can_start_at_exit():
+    script = """
+import atexit, threading, toolkit as tk
+tk.measure(tk.Program(["true"], repeats=1))
+
+def refuse(_):
+    raise RuntimeError("can't create new thread at interpreter shutdown")
+
+atexit.register(setattr, threading.Thread, "start", refuse)
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).stderr == b""

@@ -118,7 +118,8 @@ class Process:
         with suppress(ProcessLookupError):
             os.killpg(self.pid, signal.SIGKILL)
         # A driver may take its time over a hung kernel, and the next row need not wait for that.
-        threading.Thread(target=self._child.wait, daemon=True).start()
+        with suppress(RuntimeError):  # early releases of Python 3.12 start no thread while they exit
+            threading.Thread(target=self._child.wait, daemon=True).start()
 
     def _ending(self) -> str:
         status = self._child.wait()
