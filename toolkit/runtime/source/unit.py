@@ -115,13 +115,13 @@ class Unit:
     def _kernel(self, name: str) -> tuple[list[Declaration], str]:
         """A kernel's declarations, and its name in full."""
         declarations = kernels_named(self._document, name)
-        in_full = list(dict.fromkeys(qualified_name(each) for each in declarations if each.body is not None))
+        definitions = [each for each in declarations if each.body is not None]
+        in_full = list(dict.fromkeys(map(qualified_name, definitions)))
         if not in_full:
             kernels = (each for each in self._document.declarations if each.outline.kind is Kind.KERNEL and each.body)
             raise _compile_error(no_such_kernel(self.variant.source, name, map(qualified_name, kernels)), self.note)
         if len(in_full) > 1:
             raise CompileError(f"{name} could be any of {', '.join(in_full)}: give its namespace")
-        definitions = [each for each in declarations if each.body is not None]
         if len(definitions) > 1 and not any(each.outline.template for each in declarations):
             places = " and ".join(self._document.place(each.start) for each in definitions)
             raise CompileError(f"{name} is defined at {places}, and an overload cannot be chosen: rename one")

@@ -13,13 +13,7 @@ from ...geometry.occupancy import Occupancy, occupancy, suggest_block_size
 from ...geometry.targets import MAX_BLOCK_SIZE, agpr_file, most_shared_bytes
 from ...readers.diagnosis.figures import as_register_keywords, lds_noun
 from ...readers.diagnosis.findings import Case
-from ..style import (
-    CURRENT,
-    Layers,
-    counted,
-    label,
-    series_colour,
-)
+from ..style import CURRENT, Layers, counted, label, series_colour
 from .tables import curve
 
 _SIMDS = 4  # of a CDNA CU, a WGP and an SM alike
