@@ -38,9 +38,11 @@ def test_seconds_do_not_wait_for_a_row_that_hangs(tmp_path):
     assert tk.tune(job, seconds=1, timeout=900, A=range(9)).status.tolist() == ["ok"]
 
 
-@pytest.mark.parametrize("seconds", [0, -1, inf, "9", [1, 2]])
-def test_seconds_must_be_a_time(seconds, saxpy):
-    with pytest.raises((ValueError, TypeError), match="must be a finite number above 0"):
+@pytest.mark.parametrize(
+    ("seconds", "error"), [(0, ValueError), (-1, ValueError), (inf, ValueError), ("9", TypeError), ([1, 2], TypeError)]
+)
+def test_seconds_must_be_a_time(seconds, error, saxpy):
+    with pytest.raises(error, match="must be a finite number above 0"):
         tk.tune(saxpy(), seconds=seconds)
 
 

@@ -1,7 +1,5 @@
 """Building workloads, and the mistakes that people make with other tuners."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -93,7 +91,8 @@ def test_half_an_output_is_wrong_even_if_the_array_started_right(dtype):
     job = tk.Workload(source, "k", {"y": poison_like, "n": 100}, size=100, expect={"y": poison_like}, outputs="y")
     table = tk.sweep(job, PART=[2, 1])
     assert table.status.tolist() == ["wrong", "ok"]
-    assert re.search(r"never written.* \(50 of 100 differ\)", table.reason[0])
+    other_cause = ", or only from its own poison" if dtype.startswith("float") else ""
+    assert f"never written{other_cause} (50 of 100 differ)" in table.reason[0]
     assert np.isnan(table.time_us[0])
     assert tk.best(table).PART == 1
 
